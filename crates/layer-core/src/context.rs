@@ -1,0 +1,125 @@
+use std::sync::{Arc, OnceLock};
+
+use http::Extensions;
+
+use crate::Peer;
+
+/// What the layers know about one request.
+///
+/// It is one extension for all of them, since each extension costs an allocation. Its clones share
+/// their slots, so an outer layer sees what an inner one wrote, even after a panic or a hang-up.
+#[derive(Clone, Debug, Default)]
+pub struct RequestContext(Arc<Slots>);
+
+#[derive(Debug, Default)]
+struct Slots {
+    peer: Option<Peer>,
+    route: OnceLock<Route>,
+}
+
+impl RequestContext {
+    /// The context of a request from `peer`, for a server to insert.
+    #[inline]
+    pub fn new(peer: Peer) -> Self {
+        Self(Arc::new(Slots { peer: Some(peer), ..Slots::default() }))
+    }
+
+    /// The request's context, if a layer has attached one.
+    #[inline]
+    pub fn of(extensions: &Extensions) -> Option<&Self> {
+        extensions.get()
+    }
+
+    /// The request's context, attached first if it has none.
+    #[inline]
+    pub fn attach(extensions: &mut Extensions) -> &Self {
+        extensions.get_or_insert_default::<Self>()
+    }
+
+    #[inline]
+    pub(crate) fn peer(&self) -> Option<Peer> {
+        self.0.peer
+    }
+
+    /// The route that took the request, once one has.
+    #[inline]
+    pub fn route(&self) -> Option<&Route> {
+        self.0.route.get()
+    }
+
+    /// Names the route that took the request. The first name stands.
+    #[inline]
+    pub fn set_route(&self, route: impl Into<Route>) {
+        self.0.route.get_or_init(|| route.into());
+    }
+}
+
+/// A route's template, such as `/users/{id}`. Never a raw path: it becomes a metric label.
+#[derive(Clone, Debug)]
+pub struct Route {
+    template: Template,
+    kind: RouteKind,
+}
+
+#[derive(Clone, Debug)]
+enum Template {
+    Static(&'static str),
+    Shared(Arc<str>),
+    #[cfg(feature = "axum")]
+    Matched(axum::extract::MatchedPath),
+}
+
+/// What a route is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RouteKind {
+    /// The app's own work.
+    App,
+    /// A fixed document, such as `robots.txt`.
+    Static,
+    /// A probe or a scrape.
+    Operational,
+}
+
+impl Route {
+    pub(crate) fn builtin(template: &str, kind: RouteKind) -> Self {
+        Self { template: Template::Shared(template.into()), kind }
+    }
+
+    /// The route that axum matched for the request with these extensions.
+    #[cfg(feature = "axum")]
+    #[inline]
+    pub fn matched(extensions: &Extensions) -> Option<Self> {
+        let path = extensions.get::<axum::extract::MatchedPath>()?;
+        Some(Self { template: Template::Matched(path.clone()), kind: RouteKind::App })
+    }
+
+    /// The template.
+    #[inline]
+    pub fn as_str(&self) -> &str {
+        match &self.template {
+            Template::Static(template) => template,
+            Template::Shared(template) => template,
+            #[cfg(feature = "axum")]
+            Template::Matched(path) => path.as_str(),
+        }
+    }
+
+    /// What the route is for.
+    #[inline]
+    pub fn kind(&self) -> RouteKind {
+        self.kind
+    }
+}
+
+impl From<&'static str> for Route {
+    fn from(template: &'static str) -> Self {
+        Self { template: Template::Static(template), kind: RouteKind::App }
+    }
+}
+
+impl From<Arc<str>> for Route {
+    fn from(template: Arc<str>) -> Self {
+        Self { template: Template::Shared(template), kind: RouteKind::App }
+    }
+}

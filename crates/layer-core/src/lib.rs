@@ -1,0 +1,42 @@
+#![doc = include_str!("../README.md")]
+
+mod always_ready;
+mod body;
+mod builtin;
+mod connections;
+mod context;
+pub mod grpc;
+pub mod headers;
+mod marks;
+pub mod observe;
+mod options;
+pub mod panic;
+mod peer;
+mod phase;
+mod refusal;
+mod reply;
+mod request_id;
+mod secret;
+pub mod task;
+#[cfg(feature = "serde")]
+pub mod units;
+
+pub use always_ready::{AlwaysReady, ReadyThenCall};
+pub use body::ReplyBody;
+pub use builtin::{Answer, Asked, BuiltinLayer, BuiltinRoute, BuiltinService};
+pub use connections::ConnectionCounts;
+pub use context::{RequestContext, Route, RouteKind};
+pub use marks::{ErrorCode, Final, Hit};
+pub use options::SettingError;
+pub use peer::{Access, Peer};
+pub use phase::Phase;
+pub use refusal::Refusal;
+pub use reply::{JSON, ReplyFuture, TEXT, release, reply};
+pub use request_id::RequestId;
+pub use secret::Secret;
+
+/// Any error that can cross threads.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Any future that can cross threads.
+pub type BoxFuture<T> = std::pin::Pin<Box<dyn Future<Output = T> + Send>>;

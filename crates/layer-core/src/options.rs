@@ -1,0 +1,146 @@
+use std::{borrow::Cow, error::Error, fmt};
+
+use http::HeaderName;
+
+/// A setting that cannot be used, and what to do about it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SettingError {
+    setting: Cow<'static, str>,
+    problem: String,
+}
+
+impl SettingError {
+    /// `setting` is spelled as in a config file. `problem` says what is wrong and how to fix it.
+    pub fn new(setting: impl Into<Cow<'static, str>>, problem: impl Into<String>) -> Self {
+        Self { setting: setting.into(), problem: problem.into() }
+    }
+
+    /// The setting's key, such as `origins` or `ping.path`.
+    pub fn setting(&self) -> &str {
+        &self.setting
+    }
+
+    /// What is wrong with it.
+    pub fn problem(&self) -> &str {
+        &self.problem
+    }
+
+    /// The same error, with its key placed under `section`.
+    #[must_use]
+    pub fn under(self, section: &str) -> Self {
+        Self::new(format!("{section}.{}", self.setting), self.problem)
+    }
+
+    /// Parses the header name that `setting` holds.
+    pub fn header_name(setting: &'static str, name: &str) -> Result<HeaderName, Self> {
+        // Static names clone without touching a counter that every thread shares.
+        static USUAL: [HeaderName; 3] = [
+            HeaderName::from_static("x-request-id"),
+            HeaderName::from_static("x-request-name"),
+            HeaderName::from_static("x-response-time"),
+        ];
+        let parsed = HeaderName::try_from(name)
+            .map_err(|_| Self::new(setting, format!("{name:?} is not a header name; use letters, digits and `-`")))?;
+        Ok(USUAL.iter().find(|usual| **usual == parsed).cloned().unwrap_or(parsed))
+    }
+}
+
+impl fmt::Display for SettingError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}`: {}", self.setting, self.problem)
+    }
+}
+
+impl Error for SettingError {}
+
+/// Declares an options struct, so that each setting's name, docs and default stand once.
+///
+/// The struct gets `Default` and a by-value setter per field. If the calling crate has its `serde`
+/// feature on, it also reads camelCase keys, fills in defaults and refuses unknown keys.
+///
+/// ```
+/// layer_core::options! {
+///     /// Settings of a greeter.
+///     pub struct GreeterOptions {
+///         /// What to say.
+///         pub greeting: String = "hello",
+///         /// How often to say it.
+///         pub repeat: usize = 1,
+///     }
+/// }
+///
+/// let options = GreeterOptions::default().repeat(3);
+/// assert_eq!((options.greeting.as_str(), options.repeat), ("hello", 3));
+/// ```
+#[macro_export]
+macro_rules! options {
+    (
+        $(#[doc = $doc:literal])*
+        pub struct $name:ident {
+            $(
+                $(#[doc = $field_doc:literal])*
+                $(#[serde($($serde:tt)*)])?
+                pub $field:ident: $ty:ident $(<$arg:ident>)? = $default:expr,
+            )*
+        }
+    ) => {
+        $(#[doc = $doc])*
+        #[derive(Clone, Debug, PartialEq)]
+        #[cfg_attr(
+            feature = "serde",
+            derive(::serde::Serialize, ::serde::Deserialize),
+            serde(default, deny_unknown_fields, rename_all = "camelCase")
+        )]
+        #[non_exhaustive]
+        pub struct $name {
+            $(
+                $(#[doc = $field_doc])*
+                #[doc = concat!("\n\nDefault: `", stringify!($default), "`.")]
+                $(#[cfg_attr(feature = "serde", serde($($serde)*))])?
+                pub $field: $ty $(<$arg>)?,
+            )*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: $crate::options!(@default $ty $default),)* }
+            }
+        }
+
+        impl $name {
+            $($crate::options!(@setter [$($field_doc)*] $field $ty $($arg)?);)*
+        }
+    };
+
+    (@default String $default:expr) => { String::from($default) };
+    (@default $ty:ident $default:expr) => { $default };
+
+    (@setter $docs:tt $field:ident String) => {
+        $crate::options!(@fn $docs $field: impl Into<String> => $field.into());
+    };
+    (@setter $docs:tt $field:ident Vec $item:ident) => {
+        $crate::options!(@fn $docs $field: impl IntoIterator<Item = impl Into<$item>>
+            => $field.into_iter().map(Into::into).collect());
+    };
+    (@setter $docs:tt $field:ident Option String) => {
+        $crate::options!(@fn $docs $field: impl Into<String> => Some($field.into()));
+    };
+    (@setter $docs:tt $field:ident Option PathBuf) => {
+        $crate::options!(@fn $docs $field: impl Into<::std::path::PathBuf> => Some($field.into()));
+    };
+    (@setter $docs:tt $field:ident Option $some:ident) => {
+        $crate::options!(@fn $docs $field: impl Into<Option<$some>> => $field.into());
+    };
+    (@setter $docs:tt $field:ident $ty:ident) => {
+        $crate::options!(@fn $docs $field: $ty => $field);
+    };
+
+    (@fn [$($doc:literal)*] $field:ident: $given:ty => $value:expr) => {
+        $(#[doc = $doc])*
+        #[must_use]
+        pub fn $field(mut self, $field: $given) -> Self {
+            self.$field = $value;
+            self
+        }
+    };
+}

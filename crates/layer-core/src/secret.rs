@@ -1,0 +1,73 @@
+use std::fmt;
+
+/// A value that never prints.
+///
+/// ```
+/// let token = layer_core::Secret::new("hunter2");
+/// assert_eq!(format!("{token:?}"), "***");
+/// assert_eq!(*token.expose(), "hunter2");
+/// ```
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Secret<T = String>(T);
+
+impl Secret {
+    /// What stands in for a secret wherever one would be shown.
+    pub const MASK: &str = "***";
+
+    /// The newtype name under which a secret asks a deserializer for its value, so that the
+    /// deserializer can keep that value out of its errors.
+    pub const SERDE_NAME: &str = "$layer_core::Secret";
+}
+
+impl<T> Secret<T> {
+    /// Wraps `value`.
+    pub fn new(value: T) -> Self {
+        Self(value)
+    }
+
+    /// The value itself.
+    pub fn expose(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> fmt::Debug for Secret<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Secret::MASK)
+    }
+}
+
+#[cfg(feature = "serde")]
+mod with_serde {
+    use std::{fmt, marker::PhantomData};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Visitor};
+
+    use super::Secret;
+
+    impl<T> Serialize for Secret<T> {
+        fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+            to.serialize_str(Secret::MASK)
+        }
+    }
+
+    impl<'de, T: Deserialize<'de>> Deserialize<'de> for Secret<T> {
+        fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+            from.deserialize_newtype_struct(Secret::SERDE_NAME, Wrap(PhantomData))
+        }
+    }
+
+    struct Wrap<T>(PhantomData<T>);
+
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for Wrap<T> {
+        type Value = Secret<T>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a secret")
+        }
+
+        fn visit_newtype_struct<D: Deserializer<'de>>(self, from: D) -> Result<Secret<T>, D::Error> {
+            T::deserialize(from).map(Secret)
+        }
+    }
+}
