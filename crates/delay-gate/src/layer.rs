@@ -1,0 +1,97 @@
+use std::{
+    fmt,
+    sync::{Arc, atomic::Ordering},
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use layer_core::{ReplyBody, ReplyFuture, grpc, release};
+use tower_layer::Layer;
+use tower_service::Service;
+
+use crate::{
+    Gate, Limit, ResponseFuture,
+    waiting::{OnReachLimit, Slot},
+};
+
+/// Holds requests while its [`Gate`] is shut.
+#[derive(Clone)]
+pub struct GateLayer(Arc<Settings>);
+
+#[derive(Clone)]
+struct Settings {
+    gate: Gate,
+    on_reach_limit: Option<OnReachLimit>,
+}
+
+impl GateLayer {
+    pub(crate) fn new(gate: Gate) -> Self {
+        Self(Arc::new(Settings { gate, on_reach_limit: None }))
+    }
+
+    /// Answers with `reply` in place of the 503 when a request reaches a limit. It cannot let the
+    /// request through. A gRPC call still gets `UNAVAILABLE`, unless the reply is a gRPC one.
+    #[must_use]
+    pub fn on_reach_limit<B: Into<Bytes>>(
+        mut self,
+        reply: impl Fn(Limit) -> Response<B> + Send + Sync + 'static,
+    ) -> Self {
+        Arc::make_mut(&mut self.0).on_reach_limit = Some(Arc::new(move |limit| reply(limit).map(Into::into)));
+        self
+    }
+}
+
+impl fmt::Debug for GateLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("GateLayer").field(&self.0.gate.state()).finish()
+    }
+}
+
+impl<S> Layer<S> for GateLayer {
+    type Service = GateService<S>;
+
+    fn layer(&self, inner: S) -> GateService<S> {
+        GateService { inner, layer: self.clone() }
+    }
+}
+
+/// The service of a [`GateLayer`].
+#[derive(Clone, Debug)]
+pub struct GateService<S> {
+    inner: S,
+    layer: GateLayer,
+}
+
+impl<S, B, ResBody> Service<Request<B>> for GateService<S>
+where
+    S: Service<Request<B>, Response = Response<ResBody>> + Clone,
+{
+    type Response = Response<ReplyBody<ResBody>>;
+    type Error = S::Error;
+    type Future = ResponseFuture<S, Request<B>>;
+
+    #[inline]
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    #[inline]
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let Settings { gate, on_reach_limit } = &*self.layer.0;
+        if gate.0.is_open.load(Ordering::Acquire) || gate.0.options.disable {
+            return ResponseFuture::at_once(ReplyFuture::inner(self.inner.call(request)));
+        }
+        // A waiting request must hold no permit either, or the next one could not even queue.
+        release(&mut self.inner);
+        let (on_reach_limit, is_grpc) = (on_reach_limit.clone(), grpc::is_grpc(request.headers()));
+        match Slot::take(gate) {
+            Err(denial) => ResponseFuture::at_once(ReplyFuture::now(denial.reply(on_reach_limit.as_ref(), is_grpc))),
+            Ok(slot) => {
+                let wait =
+                    async move { slot.wait().await.map_err(|denial| denial.reply(on_reach_limit.as_ref(), is_grpc)) };
+                ResponseFuture::held(Box::pin(wait), self.inner.clone(), request)
+            }
+        }
+    }
+}

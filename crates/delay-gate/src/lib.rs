@@ -1,0 +1,32 @@
+#![doc = include_str!("../README.md")]
+
+mod future;
+mod gate;
+mod layer;
+mod waiting;
+
+use std::time::Duration;
+
+pub use future::ResponseFuture;
+pub use gate::{Gate, GateState, Hold};
+pub use layer::{GateLayer, GateService};
+pub use layer_core::{SettingError, task::TaskResult};
+pub use waiting::Limit;
+
+layer_core::options! {
+    /// Settings of a [`Gate`].
+    pub struct GateOptions {
+        /// Lets every request through. Tasks still run.
+        pub disable: bool = false,
+        /// How many tasks run at once.
+        pub concurrency: usize = 1,
+        /// How long a task may run. A bare number is milliseconds.
+        #[serde(with = "layer_core::units::millis")]
+        pub task_timeout: Duration = Duration::from_secs(60),
+        /// How long a request may wait. A bare number is milliseconds.
+        #[serde(with = "layer_core::units::millis")]
+        pub max_timeout: Duration = Duration::from_secs(180),
+        /// How many requests may wait.
+        pub max_request: usize = 100,
+    }
+}
