@@ -1,0 +1,122 @@
+use std::fmt;
+
+use layer_core::{SettingError, task::TaskResult};
+use tokio_util::sync::CancellationToken;
+use tower_layer::Layer;
+
+use crate::{
+    ClientBody, Exit, Handle, LifecycleOptions, LimitsLayer, RequestBody, Servable,
+    connection::{Spawn, spawner},
+    hooks::{Hooks, Job},
+};
+
+/// A server, with what must happen when it starts and stops.
+#[must_use = "nothing runs until `serve` is awaited"]
+pub struct Lifecycle {
+    pub(crate) options: LifecycleOptions,
+    pub(crate) handle: Handle,
+    pub(crate) hooks: Hooks,
+    pub(crate) listener: Option<std::net::TcpListener>,
+    pub(crate) admin: Option<Spawn>,
+    pub(crate) handles_signals: bool,
+}
+
+fn job(name: impl Into<String>, work: impl Future<Output = TaskResult> + Send + 'static) -> Job {
+    Job { name: name.into(), work: Box::pin(work) }
+}
+
+impl Lifecycle {
+    /// Checks `options`.
+    pub fn new(options: LifecycleOptions) -> Result<Self, SettingError> {
+        options.check()?;
+        let handle = Handle::new(&options.server);
+        Ok(Self { options, handle, hooks: Hooks::default(), listener: None, admin: None, handles_signals: true })
+    }
+
+    /// A handle for reading the address and the phase, and for stopping from code.
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Adds a start hook. They run one after another, in the order they were added.
+    pub fn on_start(
+        mut self,
+        name: impl Into<String>,
+        hook: impl Future<Output = TaskResult> + Send + 'static,
+    ) -> Self {
+        self.hooks.start.push(job(name, hook));
+        self
+    }
+
+    /// Adds a stop hook. They run after the drain, in reverse order, even if the start failed.
+    pub fn on_stop(mut self, name: impl Into<String>, hook: impl Future<Output = TaskResult> + Send + 'static) -> Self {
+        self.hooks.stop.push(job(name, hook));
+        self
+    }
+
+    /// Adds a background task. It starts after the start hooks, and is dropped after the drain.
+    /// If it fails or panics, the service stops.
+    pub fn task(self, name: impl Into<String>, task: impl Future<Output = TaskResult> + Send + 'static) -> Self {
+        self.graceful_task(name, async |end| end.run_until_cancelled(task).await.unwrap_or(Ok(())))
+    }
+
+    /// Adds a [`task`](Self::task) that is not dropped: its token fires after the drain, and the stop waits for it to end.
+    pub fn graceful_task<F>(
+        mut self,
+        name: impl Into<String>,
+        task: impl FnOnce(CancellationToken) -> F + Send + 'static,
+    ) -> Self
+    where
+        F: Future<Output = TaskResult> + Send + 'static,
+    {
+        let end = self.hooks.end_tasks.child_token();
+        self.hooks.background.push(job(name, async move { task(end).await }));
+        self
+    }
+
+    /// Serves on `listener`, in place of `host` and `port`.
+    pub fn listener(mut self, listener: std::net::TcpListener) -> Self {
+        self.listener = Some(listener);
+        self
+    }
+
+    /// Sets what `admin_port` serves. With no such port, it is not used.
+    pub fn admin(mut self, service: impl Servable<ClientBody>) -> Self {
+        self.admin = Some(spawner(service, &self.options.server));
+        self
+    }
+
+    /// Leaves SIGTERM and SIGINT alone, as a server within a test or a larger program should.
+    pub fn without_signals(mut self) -> Self {
+        self.handles_signals = false;
+        self
+    }
+
+    /// Serves `app` behind the [limits](LimitsLayer) until it is told to stop.
+    pub async fn serve<S: Servable<RequestBody>>(mut self, app: S) -> Exit {
+        let limited = self.limits::<S::Body>().layer(app);
+        self.serve_stack(limited).await
+    }
+
+    /// The limits for [`serve_stack`](Self::serve_stack). `ResBody` is the app's response body, by which tonic's routes are known.
+    pub fn limits<ResBody>(&mut self) -> LimitsLayer {
+        let server = &mut self.options.server;
+        // By name, so that no user needs a feature, or our version of tonic, for their streams to outlive `bodyTimeout`.
+        if server.streaming_paths.is_empty() && std::any::type_name::<ResBody>().starts_with("tonic::") {
+            server.streaming_paths.push("/".into());
+        }
+        LimitsLayer::checked(server.clone(), self.handle.0.has_start_failed.clone())
+    }
+
+    /// Serves a stack that has the [`limits`](Self::limits) somewhere inside, so that probes can stand outside them.
+    pub async fn serve_stack(self, stack: impl Servable<ClientBody>) -> Exit {
+        let spawn = spawner(stack, &self.options.server);
+        self.run(spawn).await
+    }
+}
+
+impl fmt::Debug for Lifecycle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lifecycle").field("options", &self.options).field("hooks", &self.hooks).finish_non_exhaustive()
+    }
+}

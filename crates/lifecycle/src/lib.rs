@@ -1,0 +1,27 @@
+#![doc = include_str!("../README.md")]
+
+mod accept;
+mod builder;
+mod connection;
+mod drain;
+mod exit;
+mod handle;
+mod hooks;
+mod limits;
+mod listener;
+mod options;
+mod run;
+mod signals;
+
+pub use builder::Lifecycle;
+pub use connection::{ClientBody, Servable};
+pub use drain::{Drain, DrainLayer, DrainService};
+pub use exit::Exit;
+pub use handle::Handle;
+pub use layer_core::{ConnectionCounts, Peer, Phase, SettingError, task::TaskResult};
+pub use limits::{LimitedBody, LimitsFuture, LimitsLayer, LimitsService};
+pub use options::{LifecycleOptions, ServerOptions};
+pub use tokio_util::sync::CancellationToken;
+
+/// The request body that [`Lifecycle::serve`] gives an app.
+pub type RequestBody = LimitedBody<ClientBody>;

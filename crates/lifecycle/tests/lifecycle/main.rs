@@ -1,0 +1,8 @@
+//! A real server on loopback. Signals are tested on the `service` example's process.
+
+mod connections;
+mod harness;
+mod hooks;
+mod layers;
+mod listening;
+mod stopping;
