@@ -1,0 +1,96 @@
+//! Keeps secrets out of whatever is shown.
+
+use std::borrow::Cow;
+
+use layer_core::Secret;
+use serde_json::Value as Json;
+
+use crate::node::{Node, Value};
+
+fn looks_secret(key: &str) -> bool {
+    const SIGNS: [&str; 8] = ["secret", "passw", "passphrase", "token", "credential", "apikey", "privatekey", "authorization"];
+    let key = key.to_lowercase().replace(['_', '-'], "");
+    let last = key.rsplit('.').next().unwrap_or_default();
+    SIGNS.iter().any(|sign| key.contains(sign)) || last.ends_with("key") || matches!(last, "pass" | "pwd" | "pin" | "dsn")
+}
+
+pub(crate) fn is_hidden(key: &str, node: &Node) -> bool {
+    node.is_secret() || (looks_secret(key) && matches!(node.value, Value::Text(_) | Value::Number(_)))
+}
+
+/// Masks what may be a password in a URL. Greedy, since people do not escape their passwords.
+fn without_password(text: &str) -> Cow<'_, str> {
+    let user_info = || {
+        let start = text.find("://").map_or(0, |at| at + 3);
+        let end = text.rfind('@').filter(|end| *end > start)?;
+        Some(start + text[start..end].find(':')? + 1..end)
+    };
+    let parameter = || {
+        let start = text.to_ascii_lowercase().find("password=")? + "password=".len();
+        Some(start..text[start..].find(['&', ';']).map_or(text.len(), |length| start + length))
+    };
+    match [user_info(), parameter()].into_iter().flatten().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)) {
+        Some(password) => format!("{}{}{}", &text[..password.start], Secret::MASK, &text[password.end..]).into(),
+        None => text.into(),
+    }
+}
+
+/// The value as JSON, with its secrets masked.
+pub(crate) fn shown(key: &str, node: &Node) -> Json {
+    match &node.value {
+        Value::List(items) => items.iter().map(|item| shown(key, item)).collect(),
+        Value::Map(map) => map.iter().map(|(name, child)| (name.clone(), shown(&format!("{key}.{name}"), child))).collect(),
+        _ if is_hidden(key, node) => Secret::MASK.into(),
+        Value::Null | Value::Binary | Value::Reference { .. } => Json::Null,
+        Value::Bool(value) => (*value).into(),
+        Value::Number(number) => number.parse().unwrap_or_else(|_| number.as_str().into()),
+        Value::Text(text) => without_password(text).into(),
+    }
+}
+
+/// What was found, in a few words.
+pub(crate) fn describe(key: &str, node: &Node) -> String {
+    const MAX_BYTES: usize = 80;
+    match &node.value {
+        Value::List(_) => "a list".into(),
+        Value::Map(_) => "an object".into(),
+        Value::Binary => "a file that is not text".into(),
+        _ if is_hidden(key, node) => "a secret value".into(),
+        _ => match shown(key, node).to_string() {
+            json if json.len() > MAX_BYTES => format!("{}…", &json[..json.floor_char_boundary(MAX_BYTES)]),
+            json => json,
+        },
+    }
+}
+
+/// A message that someone else wrote about `node`, made safe to show.
+pub(crate) fn scrub(message: &str, key: &str, node: &Node) -> String {
+    const WITHHELD: &str = "its value is not valid here; the reason is withheld, since it may quote a secret";
+    let mut quotes_a_secret = false;
+    node.leaves(key, &mut |key, leaf| {
+        leaf.walk(&mut |inner| {
+            if let Value::Text(text) | Value::Number(text) = &inner.value
+                && is_hidden(key, inner)
+            {
+                // A message about one value may quote any part of it, in any spelling.
+                let is_subject = node.map().is_none();
+                quotes_a_secret |= is_subject || (!text.is_empty() && message.contains(&text.escape_debug().to_string()));
+            }
+        });
+    });
+    if quotes_a_secret { WITHHELD.into() } else { mask_urls(message, node) }
+}
+
+fn mask_urls(message: &str, node: &Node) -> String {
+    let mut message = message.replace('\n', " ");
+    node.walk(&mut |inner| {
+        if let Value::Text(text) = &inner.value
+            && let Cow::Owned(masked) = without_password(text)
+        {
+            message = message.replace(text, &masked);
+        }
+    });
+    // Also a URL that the message quotes in part, or respelled.
+    let mask_word = |word| if str::contains(word, "://") { without_password(word) } else { Cow::Borrowed(word) };
+    message.split(' ').map(mask_word).collect::<Vec<_>>().join(" ")
+}
