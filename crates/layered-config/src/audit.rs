@@ -24,10 +24,16 @@ impl Config {
         let mut warnings = self.0.load_warnings.clone();
         for (key, node) in unread.iter().take(MAX_WARNINGS) {
             let hint = keys::nearest(key, known.iter().map(String::as_str)).map(|(nearest, _)| match node.source {
-                Source::Variable(_) => format!("; the nearest known key is `{nearest}`, set by {}", self.0.sources.variable_for(nearest)),
+                Source::Variable(_) => {
+                    format!("; the nearest known key is `{nearest}`, set by {}", self.0.sources.variable_for(nearest))
+                }
                 _ => format!("; the nearest known key is `{nearest}`"),
             });
-            warnings.push(ConfigError::new(key, Some(&node.source), format!("nothing reads this key{}", hint.unwrap_or_default())));
+            warnings.push(ConfigError::new(
+                key,
+                Some(&node.source),
+                format!("nothing reads this key{}", hint.unwrap_or_default()),
+            ));
         }
         if let Some(more @ 1..) = unread.len().checked_sub(MAX_WARNINGS) {
             warnings.push(ConfigError::new("", None, format!("nothing reads {more} more keys")));
@@ -49,8 +55,14 @@ impl Config {
             if was_any_read(node) || matches!(node.source, Source::Default | Source::Variable(_)) {
                 continue;
             }
-            if let Some((nearest, _)) = keys::nearest(key, top_level()).filter(|(nearest, edits)| keys::is_slip(nearest, *edits)) {
-                return Err(ConfigError::new(key, Some(&node.source), format!("unknown key; did you mean `{nearest}`?")));
+            if let Some((nearest, _)) =
+                keys::nearest(key, top_level()).filter(|(nearest, edits)| keys::is_slip(nearest, *edits))
+            {
+                return Err(ConfigError::new(
+                    key,
+                    Some(&node.source),
+                    format!("unknown key; did you mean `{nearest}`?"),
+                ));
             }
         }
         Ok(())

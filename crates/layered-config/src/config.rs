@@ -53,8 +53,22 @@ pub struct Entry {
 }
 
 impl Config {
-    pub(crate) fn new(sources: Arc<Sources>, mode: Mode, root: Node, disk: Disk, load_warnings: Vec<ConfigError>) -> Self {
-        Self(Arc::new(Loaded { sources, mode, root, disk, load_warnings, is_starting: true.into(), reads: Mutex::default() }))
+    pub(crate) fn new(
+        sources: Arc<Sources>,
+        mode: Mode,
+        root: Node,
+        disk: Disk,
+        load_warnings: Vec<ConfigError>,
+    ) -> Self {
+        Self(Arc::new(Loaded {
+            sources,
+            mode,
+            root,
+            disk,
+            load_warnings,
+            is_starting: true.into(),
+            reads: Mutex::default(),
+        }))
     }
 
     /// The mode that it was loaded in.

@@ -49,7 +49,8 @@ fn look_at_folder(folder: &Path) -> (Seen, io::Result<Vec<PathBuf>>) {
 
 fn look_at_file(path: &Path) -> (Seen, io::Result<Vec<u8>>) {
     let mut bytes = Vec::new();
-    let content = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)).map(|_| bytes);
+    let content =
+        File::open(path).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)).map(|_| bytes);
     let is_blank = content.as_ref().is_ok_and(|bytes| bytes.trim_ascii().is_empty());
     (Seen::File { digest: digest(&content), is_blank }, content)
 }
@@ -61,7 +62,9 @@ impl Disk {
         self.seen.insert(folder.into(), seen);
         match listing {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
-            listing => listing.map(Some).map_err(|error| ConfigError::in_source(&Source::file(folder), format!("cannot list it: {error}"))),
+            listing => listing
+                .map(Some)
+                .map_err(|error| ConfigError::in_source(&Source::file(folder), format!("cannot list it: {error}"))),
         }
     }
 

@@ -18,7 +18,10 @@ fn is_named(path: &Path, stems: &[&str]) -> bool {
 }
 
 fn twice(first: &Path, second: &Path) -> ConfigError {
-    ConfigError::in_source(&Source::file(first), format!("{} has the same place in the order; keep one of them", second.display()))
+    ConfigError::in_source(
+        &Source::file(first),
+        format!("{} has the same place in the order; keep one of them", second.display()),
+    )
 }
 
 /// The trees of a folder that holds `files`, earliest first.
@@ -30,18 +33,25 @@ pub(crate) fn read(
     warnings: &mut Vec<ConfigError>,
 ) -> Result<Vec<Node>, ConfigError> {
     let mut paths = Vec::new();
-    for (subfolder, stems) in [(None, vec!["default"]), (None, mode.names()), (Some("env.d"), vec!["env"]), (Some("local.d"), vec!["local"])] {
+    for (subfolder, stems) in
+        [(None, vec!["default"]), (None, mode.names()), (Some("env.d"), vec!["env"]), (Some("local.d"), vec!["local"])]
+    {
         if let Some(subfolder) = subfolder {
             paths.extend(fragments(disk, &folder.join(subfolder))?);
         }
-        let (named, others): (Vec<_>, Vec<_>) = files.iter().filter(|path| is_named(path, &stems)).partition(|path| is_config(path));
+        let (named, others): (Vec<_>, Vec<_>) =
+            files.iter().filter(|path| is_named(path, &stems)).partition(|path| is_config(path));
         if let [first, second, ..] = named[..] {
             return Err(twice(first, second));
         }
         paths.extend(named.into_iter().cloned());
-        let is_other_format = |path: &&PathBuf| ["yaml", "yml", "jsonc", "json5"].iter().any(|format| has_extension(path, format));
+        let is_other_format =
+            |path: &&PathBuf| ["yaml", "yml", "jsonc", "json5"].iter().any(|format| has_extension(path, format));
         for path in others.into_iter().filter(is_other_format) {
-            warnings.push(ConfigError::in_source(&Source::file(path), "it is not read; config files end in .json or .toml"));
+            warnings.push(ConfigError::in_source(
+                &Source::file(path),
+                "it is not read; config files end in .json or .toml",
+            ));
         }
     }
     let mut trees = paths.iter().map(|path| read_config(disk, path)).collect::<Result<Vec<_>, _>>()?;

@@ -21,7 +21,10 @@ pub(crate) fn nearest<'a>(key: &str, known: impl IntoIterator<Item = &'a str>) -
     const MAX_COMPARED: usize = 128;
     let essence = |key| essence(key).take(MAX_COMPARED).collect::<String>();
     let given = essence(key);
-    known.into_iter().map(|known| (known, strsim::osa_distance(&given, &essence(known)))).min_by_key(|(_, edits)| *edits)
+    known
+        .into_iter()
+        .map(|known| (known, strsim::osa_distance(&given, &essence(known))))
+        .min_by_key(|(_, edits)| *edits)
 }
 
 /// Whether a key that is `edits` away from `known` is most likely a slip for it.
@@ -50,5 +53,6 @@ pub(crate) fn variable(prefix: &str, key: &str) -> String {
 /// Whether `key` is `section` or lies within it.
 pub(crate) fn is_within(key: &str, section: &str) -> bool {
     let mut segments = key.split(SEPARATORS);
-    section.is_empty() || section.split(SEPARATORS).all(|part| segments.next().is_some_and(|segment| alike(segment, part)))
+    section.is_empty()
+        || section.split(SEPARATORS).all(|part| segments.next().is_some_and(|segment| alike(segment, part)))
 }

@@ -64,7 +64,10 @@ pub(crate) enum Value {
     List(Vec<Node>),
     Map(Map),
     /// `config:<target>`, and the objects that later sources have laid over it.
-    Reference { target: String, overlays: Vec<Node> },
+    Reference {
+        target: String,
+        overlays: Vec<Node>,
+    },
 }
 
 #[derive(Clone)]
@@ -100,7 +103,9 @@ impl Node {
             Json::Number(number) => Value::Number(number.to_string()),
             Json::String(text) => Value::Text(text),
             Json::Array(items) => Value::List(items.into_iter().map(|item| Self::from_json(item, source)).collect()),
-            Json::Object(map) => Value::Map(map.into_iter().map(|(key, item)| (key, Self::from_json(item, source))).collect()),
+            Json::Object(map) => {
+                Value::Map(map.into_iter().map(|(key, item)| (key, Self::from_json(item, source))).collect())
+            }
         };
         Self::new(value, source)
     }
@@ -132,7 +137,9 @@ impl Node {
     /// Calls `visit` with the key of each value that is not an object with entries. Lists are single values.
     pub(crate) fn leaves<'a>(&'a self, key: &str, visit: &mut impl FnMut(&str, &'a Node)) {
         match self.map() {
-            Some(map) if !map.is_empty() || key.is_empty() => map.iter().for_each(|(name, child)| child.leaves(&keys::join(key, name), visit)),
+            Some(map) if !map.is_empty() || key.is_empty() => {
+                map.iter().for_each(|(name, child)| child.leaves(&keys::join(key, name), visit))
+            }
             _ => visit(key, self),
         }
     }

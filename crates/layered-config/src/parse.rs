@@ -42,7 +42,9 @@ pub(crate) fn read_config(disk: &mut Disk, path: &Path) -> Result<Node, ConfigEr
     let tree = Document::new(disk, path, &text, &[]).parse(Place { key: "", depth: 0 })?;
     match tree.map() {
         Some(_) => Ok(tree),
-        None => Err(ConfigError::in_source(&tree.source, "expected an object at the top level, as in { \"port\": 8080 }")),
+        None => {
+            Err(ConfigError::in_source(&tree.source, "expected an object at the top level, as in { \"port\": 8080 }"))
+        }
     }
 }
 
@@ -90,14 +92,20 @@ impl<'a> Document<'a> {
             let table = DeTable::parse(self.text).map_err(|error| {
                 let span = error.span().unwrap_or_default();
                 let key = self.text.get(span.clone()).filter(|_| error.message().starts_with("duplicate key"));
-                ConfigError::new(key.unwrap_or_default(), Some(&self.source(span.start)), format!("not valid TOML: {}", error.message()))
+                ConfigError::new(
+                    key.unwrap_or_default(),
+                    Some(&self.source(span.start)),
+                    format!("not valid TOML: {}", error.message()),
+                )
             })?;
             return self.toml(Spanned::new(table.span(), DeValue::Table(table.into_inner())), place);
         }
-        let parsed = jsonc_parser::parse_to_ast(self.text, &CollectOptions::default(), &JSON_WITH_COMMENTS).map_err(|error| {
-            let problem = format!("not valid JSON at column {}: {}", error.column_display(), error.kind());
-            ConfigError::in_source(&self.source(error.range().start), problem)
-        })?;
+        let parsed = jsonc_parser::parse_to_ast(self.text, &CollectOptions::default(), &JSON_WITH_COMMENTS).map_err(
+            |error| {
+                let problem = format!("not valid JSON at column {}: {}", error.column_display(), error.kind());
+                ConfigError::in_source(&self.source(error.range().start), problem)
+            },
+        )?;
         parsed.value.map_or(Ok(Node::empty(&self.source(0))), |value| self.json(value, place))
     }
 
@@ -116,15 +124,20 @@ impl<'a> Document<'a> {
             ast::Value::BooleanLit(literal) => Value::Bool(literal.value),
             ast::Value::NumberLit(literal) => Value::Number(literal.value.into()),
             ast::Value::StringLit(literal) => return self.text(&literal.value, &source, place),
-            ast::Value::Array(array) => {
-                Value::List(array.elements.into_iter().map(|item| self.json(item, place.inside(place.key))).collect::<Result<_, _>>()?)
-            }
+            ast::Value::Array(array) => Value::List(
+                array
+                    .elements
+                    .into_iter()
+                    .map(|item| self.json(item, place.inside(place.key)))
+                    .collect::<Result<_, _>>()?,
+            ),
             ast::Value::Object(object) => {
                 let mut map = Map::new();
                 for ast::ObjectProp { name, value, .. } in object.properties {
                     let key = keys::join(place.key, name.as_str());
                     if let Some(first) = map.get(name.as_str()) {
-                        let problem = format!("the key is set twice in one object, first at {}; keep one", first.source);
+                        let problem =
+                            format!("the key is set twice in one object, first at {}; keep one", first.source);
                         return Err(ConfigError::new(&key, Some(&self.source(name.start())), problem));
                     }
                     map.insert(name.into_string(), self.json(value, place.inside(&key))?);
@@ -140,14 +153,15 @@ impl<'a> Document<'a> {
         let value = match value.into_inner() {
             DeValue::Boolean(value) => Value::Bool(value),
             DeValue::Integer(number) => Value::Number(
-                i128::from_str_radix(number.as_str(), number.radix()).map_or_else(|_| number.to_string(), |number| number.to_string()),
+                i128::from_str_radix(number.as_str(), number.radix())
+                    .map_or_else(|_| number.to_string(), |number| number.to_string()),
             ),
             DeValue::Float(number) => Value::Number(number.as_str().into()),
             DeValue::Datetime(date) => Value::Text(date.to_string()),
             DeValue::String(text) => return self.text(&text, &source, place),
-            DeValue::Array(items) => {
-                Value::List(items.into_iter().map(|item| self.toml(item, place.inside(place.key))).collect::<Result<_, _>>()?)
-            }
+            DeValue::Array(items) => Value::List(
+                items.into_iter().map(|item| self.toml(item, place.inside(place.key))).collect::<Result<_, _>>()?,
+            ),
             DeValue::Table(table) => {
                 let entries = table.into_iter().map(|(name, value)| {
                     let name = name.into_inner().into_owned();
@@ -163,9 +177,12 @@ impl<'a> Document<'a> {
         if let Some(target) = text.strip_prefix("config:") {
             return Ok(Node::new(Value::Reference { target: target.trim().into(), overlays: Vec::new() }, source));
         }
-        let Some(relative) = text.strip_prefix("import:") else { return Ok(Node::new(Value::Text(text.into()), source)) };
+        let Some(relative) = text.strip_prefix("import:") else {
+            return Ok(Node::new(Value::Text(text.into()), source));
+        };
         let path: PathBuf = self.path.with_file_name(relative.trim()).components().collect();
-        let refuse = |why: &str| ConfigError::new(place.key, Some(source), format!("it imports {}, but {why}", path.display()));
+        let refuse =
+            |why: &str| ConfigError::new(place.key, Some(source), format!("it imports {}, but {why}", path.display()));
         if path.canonicalize().is_ok_and(|path| self.chain.contains(&path)) {
             return Err(refuse("that makes a cycle; remove one of the imports"));
         }

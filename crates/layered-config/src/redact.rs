@@ -8,10 +8,13 @@ use serde_json::Value as Json;
 use crate::node::{Node, Value};
 
 fn looks_secret(key: &str) -> bool {
-    const SIGNS: [&str; 8] = ["secret", "passw", "passphrase", "token", "credential", "apikey", "privatekey", "authorization"];
+    const SIGNS: [&str; 8] =
+        ["secret", "passw", "passphrase", "token", "credential", "apikey", "privatekey", "authorization"];
     let key = key.to_lowercase().replace(['_', '-'], "");
     let last = key.rsplit('.').next().unwrap_or_default();
-    SIGNS.iter().any(|sign| key.contains(sign)) || last.ends_with("key") || matches!(last, "pass" | "pwd" | "pin" | "dsn")
+    SIGNS.iter().any(|sign| key.contains(sign))
+        || last.ends_with("key")
+        || matches!(last, "pass" | "pwd" | "pin" | "dsn")
 }
 
 pub(crate) fn is_hidden(key: &str, node: &Node) -> bool {
@@ -39,7 +42,9 @@ fn without_password(text: &str) -> Cow<'_, str> {
 pub(crate) fn shown(key: &str, node: &Node) -> Json {
     match &node.value {
         Value::List(items) => items.iter().map(|item| shown(key, item)).collect(),
-        Value::Map(map) => map.iter().map(|(name, child)| (name.clone(), shown(&format!("{key}.{name}"), child))).collect(),
+        Value::Map(map) => {
+            map.iter().map(|(name, child)| (name.clone(), shown(&format!("{key}.{name}"), child))).collect()
+        }
         _ if is_hidden(key, node) => Secret::MASK.into(),
         Value::Null | Value::Binary | Value::Reference { .. } => Json::Null,
         Value::Bool(value) => (*value).into(),
@@ -74,7 +79,8 @@ pub(crate) fn scrub(message: &str, key: &str, node: &Node) -> String {
             {
                 // A message about one value may quote any part of it, in any spelling.
                 let is_subject = node.map().is_none();
-                quotes_a_secret |= is_subject || (!text.is_empty() && message.contains(&text.escape_debug().to_string()));
+                quotes_a_secret |=
+                    is_subject || (!text.is_empty() && message.contains(&text.escape_debug().to_string()));
             }
         });
     });

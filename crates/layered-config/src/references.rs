@@ -25,17 +25,24 @@ impl Resolver<'_> {
     fn resolve(&mut self, node: &mut Node, key: &str, depth: usize) -> Result<(), ConfigError> {
         match &mut node.value {
             Value::List(items) => items.iter_mut().try_for_each(|item| self.resolve(item, key, depth + 1)),
-            Value::Map(map) => map.iter_mut().try_for_each(|(name, child)| self.resolve(child, &keys::join(key, name), depth + 1)),
+            Value::Map(map) => {
+                map.iter_mut().try_for_each(|(name, child)| self.resolve(child, &keys::join(key, name), depth + 1))
+            }
             Value::Reference { target, overlays } => {
-                let refuse = |why: &str| ConfigError::new(key, Some(&node.source), format!("it refers to `{target}`, {why}"));
+                let refuse =
+                    |why: &str| ConfigError::new(key, Some(&node.source), format!("it refers to `{target}`, {why}"));
                 if self.chain.contains(target) {
                     return Err(refuse("which makes a cycle; give one of the keys a value"));
                 }
                 if depth > MAX_DEPTH || self.copied_bytes > MAX_COPIED_BYTES {
-                    return Err(refuse(&format!("which takes references over the limit of {MAX_DEPTH} levels and 64 MiB")));
+                    return Err(refuse(&format!(
+                        "which takes references over the limit of {MAX_DEPTH} levels and 64 MiB"
+                    )));
                 }
                 self.chain.push(target.clone());
-                let mut value = self.look_up(target, key, depth + 1)?.ok_or_else(|| refuse("which is not set; set it, or fix the name"))?;
+                let mut value = self
+                    .look_up(target, key, depth + 1)?
+                    .ok_or_else(|| refuse("which is not set; set it, or fix the name"))?;
                 self.chain.pop();
                 for mut overlay in overlays.drain(..) {
                     self.resolve(&mut overlay, key, depth)?;

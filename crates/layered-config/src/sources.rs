@@ -142,7 +142,9 @@ impl Sources {
     }
 
     fn resolve_mode(&self) -> Result<Mode, ConfigError> {
-        let Some((name, source)) = self.variables.own(variables::MODE) else { return Ok(self.mode.clone().unwrap_or_default()) };
+        let Some((name, source)) = self.variables.own(variables::MODE) else {
+            return Ok(self.mode.clone().unwrap_or_default());
+        };
         let problem = || format!("expected a name such as \"production\", found {name:?}");
         name.to_str().and_then(Mode::parse).ok_or_else(|| ConfigError::in_source(&source, problem()))
     }
@@ -153,11 +155,16 @@ impl Sources {
         let dir = given.as_ref().map_or(Path::new("config"), |(dir, _)| dir);
         let files = disk.list(dir)?;
         if let (None, Some((_, source))) = (&files, &given) {
-            return Err(ConfigError::in_source(source, format!("there is no config folder {}; create it, or fix the path", dir.display())));
+            return Err(ConfigError::in_source(
+                source,
+                format!("there is no config folder {}; create it, or fix the path", dir.display()),
+            ));
         }
 
         let mut trees = vec![Node::from_json(serde_json::json!({ "config": dir.to_string_lossy() }), &Source::Default)];
-        for (_, defaults) in self.defaults.iter().filter(|(only_in, _)| only_in.as_ref().is_none_or(|only_in| only_in == mode)) {
+        for (_, defaults) in
+            self.defaults.iter().filter(|(only_in, _)| only_in.as_ref().is_none_or(|only_in| only_in == mode))
+        {
             let tree = Node::from_json(defaults.clone()?, &Source::Default);
             tree.map().ok_or_else(|| ConfigError::in_source(&Source::Default, "expected an object"))?;
             trees.push(tree);
@@ -192,7 +199,8 @@ impl Override {
             Self::Value(key, value) => (key.as_str(), Node::from_json(value.clone()?, &Source::Code)),
             Self::Assignment(assignment) => {
                 // The argument is not quoted: with no `=`, it may be all value.
-                let malformed = || ConfigError::in_source(&Source::Assignment, "expected a key, `=` and a value, as in port=3000");
+                let malformed =
+                    || ConfigError::in_source(&Source::Assignment, "expected a key, `=` and a value, as in port=3000");
                 let (key, text) = assignment.split_once('=').ok_or_else(malformed)?;
                 (key.trim(), Node::new(Value::Text(text.into()), &Source::Assignment))
             }
@@ -202,7 +210,11 @@ impl Override {
             _ => key.split(SEPARATORS).collect(),
         };
         if path.len() > MAX_DEPTH || path.contains(&"") {
-            return Err(ConfigError::new(key, Some(&leaf.source), format!("expected a key such as a.b.c, of at most {MAX_DEPTH} parts")));
+            return Err(ConfigError::new(
+                key,
+                Some(&leaf.source),
+                format!("expected a key such as a.b.c, of at most {MAX_DEPTH} parts"),
+            ));
         }
         Ok(leaf.at(path.into_iter(), false))
     }
@@ -217,6 +229,9 @@ impl Default for Sources {
 /// Shows no values.
 impl fmt::Debug for Sources {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sources").field("dir", &self.dir).field("prefix", &self.variables.prefix).finish_non_exhaustive()
+        f.debug_struct("Sources")
+            .field("dir", &self.dir)
+            .field("prefix", &self.variables.prefix)
+            .finish_non_exhaustive()
     }
 }

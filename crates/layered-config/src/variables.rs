@@ -82,12 +82,16 @@ fn leaf(name: &str, value: &OsString) -> Result<Node, ConfigError> {
 /// `APP_DB` for `APP_DB_PORT=tcp://10.0.0.7:5432`.
 fn linked_service<'a>(name: &'a str, value: &OsString) -> Option<&'a str> {
     let (protocol, address) = value.to_str()?.split_once("://")?;
-    name.strip_suffix("_PORT").filter(|_| matches!(protocol, "tcp" | "udp" | "sctp") && address.parse::<SocketAddr>().is_ok())
+    name.strip_suffix("_PORT")
+        .filter(|_| matches!(protocol, "tcp" | "udp" | "sctp") && address.parse::<SocketAddr>().is_ok())
 }
 
 fn is_link_of(service: &str, name: &str) -> bool {
     name.strip_prefix(service).is_some_and(|rest| {
-        let is_of_a_port = rest.strip_prefix("_PORT_").is_some_and(|port| port.starts_with(|first: char| first.is_ascii_digit()));
-        is_of_a_port || matches!(rest, "_PORT" | "_SERVICE_HOST" | "_SERVICE_PORT") || rest.starts_with("_SERVICE_PORT_")
+        let is_of_a_port =
+            rest.strip_prefix("_PORT_").is_some_and(|port| port.starts_with(|first: char| first.is_ascii_digit()));
+        is_of_a_port
+            || matches!(rest, "_PORT" | "_SERVICE_HOST" | "_SERVICE_PORT")
+            || rest.starts_with("_SERVICE_PORT_")
     })
 }

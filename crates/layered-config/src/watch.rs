@@ -67,7 +67,9 @@ impl LiveConfig {
                 match settled.map(|loaded| loaded.and_then(|config| live.check(&first, config))) {
                     None => {}
                     Some(Ok(config)) => live.apply(&first, config),
-                    Some(Err(error)) => tracing::error!(%error, "the config on disk is not valid; the last valid one stays"),
+                    Some(Err(error)) => {
+                        tracing::error!(%error, "the config on disk is not valid; the last valid one stays")
+                    }
                 }
             }
         }
@@ -76,7 +78,10 @@ impl LiveConfig {
     fn check(&self, first: &Config, config: Config) -> Result<Config, ConfigError> {
         config.0.is_starting.store(false, Relaxed);
         if let Some(path) = config.0.disk.emptied_since(&self.current().0.disk) {
-            return Err(ConfigError::in_source(&Source::file(path), "it has turned empty, as if half written; to empty it, write {} or a comment"));
+            return Err(ConfigError::in_source(
+                &Source::file(path),
+                "it has turned empty, as if half written; to empty it, write {} or a comment",
+            ));
         }
         let (sections, validators) = (first.0.reads.lock().sections.clone(), self.0.validators.lock().clone());
         sections.iter().try_for_each(|((key, _), recheck)| recheck(&config, key))?;

@@ -93,19 +93,14 @@ impl Lifecycle {
     }
 
     /// Serves `app` behind the [limits](LimitsLayer) until it is told to stop.
-    pub async fn serve<S: Servable<RequestBody>>(mut self, app: S) -> Exit {
-        let limited = self.limits::<S::Body>().layer(app);
+    pub async fn serve<S: Servable<RequestBody>>(self, app: S) -> Exit {
+        let limited = self.limits().for_app::<S::Body>().layer(app);
         self.serve_stack(limited).await
     }
 
-    /// The limits for [`serve_stack`](Self::serve_stack). `ResBody` is the app's response body, by which tonic's routes are known.
-    pub fn limits<ResBody>(&mut self) -> LimitsLayer {
-        let server = &mut self.options.server;
-        // By name, so that no user needs a feature, or our version of tonic, for their streams to outlive `bodyTimeout`.
-        if server.streaming_paths.is_empty() && std::any::type_name::<ResBody>().starts_with("tonic::") {
-            server.streaming_paths.push("/".into());
-        }
-        LimitsLayer::checked(server.clone(), self.handle.0.has_start_failed.clone())
+    /// The limits for [`serve_stack`](Self::serve_stack). They also refuse requests after a failed start.
+    pub fn limits(&self) -> LimitsLayer {
+        LimitsLayer::checked(self.options.server.clone(), self.handle.0.has_start_failed.clone())
     }
 
     /// Serves a stack that has the [`limits`](Self::limits) somewhere inside, so that probes can stand outside them.

@@ -120,7 +120,9 @@ impl Lifecycle {
         let admin = match (options.admin_port, self.admin.take()) {
             (None, _) => None,
             (Some(_), None) => {
-                return Err(Exit::bad_config("`adminPort` is set, but this program has no admin service; leave it out"));
+                return Err(Exit::bad_config(
+                    "`adminPort` is set, but this program has no admin service; leave it out",
+                ));
             }
             (Some(port), Some(spawn)) => {
                 // A service that only this host can reach gets an admin port like it.

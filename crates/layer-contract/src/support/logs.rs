@@ -17,14 +17,19 @@ pub struct Logs(());
 impl Logs {
     /// Starts capturing.
     pub fn capture() -> Self {
+        Self::install();
+        WRITTEN.take();
+        Self(())
+    }
+
+    /// Becomes the process's subscriber, if it is not yet.
+    pub fn install() {
         // One global subscriber: `tracing` caches each call site's interest for all threads.
         static INSTALL: Once = Once::new();
         INSTALL.call_once(|| {
             let format = tracing_subscriber::fmt().json().flatten_event(true).with_max_level(tracing::Level::DEBUG);
             tracing::subscriber::set_global_default(format.with_writer(|| ThisThread).finish()).unwrap();
         });
-        WRITTEN.take();
-        Self(())
     }
 
     /// Every event so far.

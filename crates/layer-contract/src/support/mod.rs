@@ -2,6 +2,8 @@
 
 mod client;
 mod logs;
+#[cfg(unix)]
+mod process;
 mod service;
 
 use std::time::Duration;
@@ -9,6 +11,8 @@ use std::time::Duration;
 pub use axum::body::Body;
 pub use client::Client;
 pub use logs::Logs;
+#[cfg(unix)]
+pub use process::{Ended, Launch, Process, Signal};
 use proptest::test_runner::{Config, RngSeed};
 pub use service::{HttpService, call, get, json, read, request};
 pub use tonic::Code as GrpcCode;

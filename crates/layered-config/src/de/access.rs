@@ -16,7 +16,11 @@ pub(super) struct Items<'a> {
 }
 
 impl<'a> Items<'a> {
-    pub(super) fn visit<'de, V: Visitor<'de>>(list: Reader<'a>, items: &'a [Node], visitor: V) -> Result<V::Value, Error> {
+    pub(super) fn visit<'de, V: Visitor<'de>>(
+        list: Reader<'a>,
+        items: &'a [Node],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         let mut access = Self { list, items: items.iter().enumerate() };
         let value = visitor.visit_seq(&mut access)?;
         match access.items.next() {

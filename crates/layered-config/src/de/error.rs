@@ -34,8 +34,12 @@ impl Error {
             (Self::Located(error), _) => return error,
             (Self::Missing(field), _) => return unset(&keys::join(at.key, field), "a value".into()),
             (Self::Expected(what), None) => return unset(at.key, what),
-            (Self::Custom(problem) | Self::UnknownKey(problem), None) => return ConfigError::new(at.key, None, problem),
-            (Self::Expected(what), Some(node)) => (format!("expected {what}, found {}", redact::describe(at.key, node)), node),
+            (Self::Custom(problem) | Self::UnknownKey(problem), None) => {
+                return ConfigError::new(at.key, None, problem);
+            }
+            (Self::Expected(what), Some(node)) => {
+                (format!("expected {what}, found {}", redact::describe(at.key, node)), node)
+            }
             (Self::UnknownKey(problem), Some(node)) => (problem, node),
             (Self::Custom(message), Some(node)) => (redact::scrub(&message, at.key, node), node),
         };
@@ -62,7 +66,9 @@ impl de::Error for Error {
 
     fn unknown_field(field: &str, fields: &'static [&'static str]) -> Self {
         Self::UnknownKey(match keys::nearest(field, fields.iter().copied()) {
-            Some((nearest, edits)) if keys::is_slip(nearest, edits) => format!("unknown key; did you mean `{nearest}`?"),
+            Some((nearest, edits)) if keys::is_slip(nearest, edits) => {
+                format!("unknown key; did you mean `{nearest}`?")
+            }
             Some((nearest, _)) => format!("unknown key; the nearest is `{nearest}`, of {}", fields.join(", ")),
             None => "unknown key; remove it".into(),
         })

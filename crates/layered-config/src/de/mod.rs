@@ -18,7 +18,11 @@ use crate::{
 };
 
 /// Reads the value at `key`. Also gives the keys of the struct fields that it met.
-pub(crate) fn read<T: DeserializeOwned>(node: Option<&Node>, key: &str, sources: &Sources) -> (Result<T, ConfigError>, Vec<String>) {
+pub(crate) fn read<T: DeserializeOwned>(
+    node: Option<&Node>,
+    key: &str,
+    sources: &Sources,
+) -> (Result<T, ConfigError>, Vec<String>) {
     let session = Session { sources, known_keys: RefCell::default() };
     let reader = Reader { node, key, session: &session };
     let value = T::deserialize(reader).map_err(|error| error.locate(reader));
@@ -77,18 +81,29 @@ impl<'a> Reader<'a> {
     }
 
     fn parse_json(&self, text: &str, what: &str) -> Result<Node, Error> {
-        serde_json::from_str(text).map(|json| self.derived(json)).map_err(|_| Error::expected(format!("{what} in valid JSON")))
+        serde_json::from_str(text)
+            .map(|json| self.derived(json))
+            .map_err(|_| Error::expected(format!("{what} in valid JSON")))
     }
 
     fn split_list(&self, text: &str) -> Result<Node, Error> {
         let text = text.trim();
         let items = || text.split(',').map(str::trim).filter(|item| !item.is_empty());
         // `[::1]` opens with a bracket too.
-        let is_address = |item: &str| item.split(']').next().is_some_and(|start| start[1..].parse::<std::net::Ipv6Addr>().is_ok());
-        if text.starts_with('[') && !is_address(text) { self.parse_json(text, "a list") } else { Ok(self.derived(items().collect())) }
+        let is_address =
+            |item: &str| item.split(']').next().is_some_and(|start| start[1..].parse::<std::net::Ipv6Addr>().is_ok());
+        if text.starts_with('[') && !is_address(text) {
+            self.parse_json(text, "a list")
+        } else {
+            Ok(self.derived(items().collect()))
+        }
     }
 
-    fn visit_entries<'de, V: Visitor<'de>>(self, fields: Option<&'static [&'static str]>, visitor: V) -> Result<V::Value, Error> {
+    fn visit_entries<'de, V: Visitor<'de>>(
+        self,
+        fields: Option<&'static [&'static str]>,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         match self.value() {
             Value::Map(map) => visitor.visit_map(Entries::new(self, map, fields)),
             Value::Null => visitor.visit_map(Entries::new(self, &Default::default(), fields)),
@@ -206,22 +221,38 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         self.visit_entries(None, visitor)
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, name: &'static str, fields: &'static [&'static str], visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         if (name, fields) == ("Duration", &["secs", "nanos"]) && !matches!(self.value(), Value::Map(_)) {
             let duration = units::duration::deserialize(self)?;
-            return visitor.visit_seq(SeqDeserializer::new([duration.as_secs(), duration.subsec_nanos().into()].into_iter()));
+            return visitor
+                .visit_seq(SeqDeserializer::new([duration.as_secs(), duration.subsec_nanos().into()].into_iter()));
         }
         self.session.known_keys.borrow_mut().extend(fields.iter().map(|field| keys::join(self.key, field)));
         self.visit_entries(Some(fields), visitor)
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(self, _: &'static str, variants: &'static [&'static str], visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         let (name, content) = match self.value() {
             Value::Text(name) => (name.trim(), None),
-            Value::Map(map) if map.len() == 1 => map.iter().map(|(name, node)| (name.as_str(), Some(node))).next().unwrap_or_default(),
+            Value::Map(map) if map.len() == 1 => {
+                map.iter().map(|(name, node)| (name.as_str(), Some(node))).next().unwrap_or_default()
+            }
             _ => return Err(Error::one_of(variants)),
         };
-        let known = variants.iter().find(|known| **known == name).or_else(|| variants.iter().find(|known| keys::alike(known, name)));
+        let known = variants
+            .iter()
+            .find(|known| **known == name)
+            .or_else(|| variants.iter().find(|known| keys::alike(known, name)));
         let key = keys::join(self.key, name);
         visitor.visit_enum(Variant { name: known.unwrap_or(&name), content: content.map(|node| self.at(node, &key)) })
     }

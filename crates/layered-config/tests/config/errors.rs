@@ -28,9 +28,15 @@ fn error_in(json: &str) -> String {
 fn a_bad_value_names_its_key_its_source_and_what_was_expected() {
     let expected = "expected a whole number from 0 to 65535";
     for value in ["\"eighty\"", "70000", "2.6", "-1", "null", "true"] {
-        assert_eq!(error_in(&format!("{{\r\n\"port\": {value}}}")), format!("`port` from default.json:2: {expected}, found {value}"));
+        assert_eq!(
+            error_in(&format!("{{\r\n\"port\": {value}}}")),
+            format!("`port` from default.json:2: {expected}, found {value}")
+        );
     }
-    assert_eq!(error_in("{\"server\": {\"ports\": [1,\n{}]}}"), format!("`server.ports[1]` from default.json:2: {expected}, found an object"));
+    assert_eq!(
+        error_in("{\"server\": {\"ports\": [1,\n{}]}}"),
+        format!("`server.ports[1]` from default.json:2: {expected}, found an object")
+    );
     assert_eq!(
         with_vars(&[("PORT", "12ab")]).get::<Top>("").unwrap_err().to_string(),
         format!("`port` from the variable PORT: {expected}, found \"12ab\"")
@@ -58,25 +64,48 @@ fn a_broken_file_names_its_line() {
         ("{a: 1}", "default.json:1: not valid JSON"),
         ("{\"a\": 'b'}", "default.json:1: not valid JSON"),
         ("[]", "default.json:1: expected an object"),
-        ("{\"a\": {\"b\": 1,\n\"b\": 2}}", "`a.b` from default.json:2: the key is set twice in one object, first at default.json:1"),
+        (
+            "{\"a\": {\"b\": 1,\n\"b\": 2}}",
+            "`a.b` from default.json:2: the key is set twice in one object, first at default.json:1",
+        ),
         ("{\"a\": \"config:b\"}", "`a` from default.json:1: it refers to `b`, which is not set"),
-        ("{\"a\": \"config:b\", \"b\": {\"c\": \"config:a\"}}", "`a.c` from default.json:1: it refers to `b`, which makes a cycle"),
+        (
+            "{\"a\": \"config:b\", \"b\": {\"c\": \"config:a\"}}",
+            "`a.c` from default.json:1: it refers to `b`, which makes a cycle",
+        ),
         ("{\"a\": \"import:./none.json\"}", "`a` from default.json:1: it imports none.json, but cannot read it"),
-        ("{\"a\": \"import:./default.json\"}", "`a` from default.json:1: it imports default.json, but that makes a cycle"),
+        (
+            "{\"a\": \"import:./default.json\"}",
+            "`a` from default.json:1: it imports default.json, but that makes a cycle",
+        ),
     ] {
         assert!(error_in(json).starts_with(start), "{}", error_in(json));
     }
-    assert!(Folder::with(&[("env.toml", "a = 1\na = 2")]).load_error().starts_with("`a` from env.toml:2: not valid TOML"));
+    assert!(
+        Folder::with(&[("env.toml", "a = 1\na = 2")]).load_error().starts_with("`a` from env.toml:2: not valid TOML")
+    );
 
     let latin1 = Folder::with(&[]);
     latin1.write("default.json", b"{\"a\": \"caf\xe9\"}");
     assert_eq!(latin1.load_error(), "default.json: it is not valid UTF-8; save it in that encoding");
-    assert!(latin1.sources(&[]).dir(".").assign("port").load().unwrap_err().to_string().starts_with("--set: expected a key"));
+    assert!(
+        latin1
+            .sources(&[])
+            .dir(".")
+            .assign("port")
+            .load()
+            .unwrap_err()
+            .to_string()
+            .starts_with("--set: expected a key")
+    );
 }
 
 #[test]
 fn an_unknown_key_or_a_near_miss_is_an_error_with_the_nearest_key() {
-    assert_eq!(error_in(r#"{"server": {"idelTimeout": 1}}"#), "`server.idelTimeout` from default.json:1: unknown key; did you mean `idleTimeout`?");
+    assert_eq!(
+        error_in(r#"{"server": {"idelTimeout": 1}}"#),
+        "`server.idelTimeout` from default.json:1: unknown key; did you mean `idleTimeout`?"
+    );
     assert!(error_in(r#"{"server": {"timeout": 1}}"#).ends_with("the nearest is `idleTimeout`, of idleTimeout, ports"));
     assert_eq!(error_in(r#"{"prot": 1}"#), "`prot` from default.json:1: unknown key; did you mean `port`?");
     assert!(error_in(r#"{"shutdown_delay": 1}"#).ends_with("did you mean `shutdownDelay`?"));
@@ -86,7 +115,8 @@ fn an_unknown_key_or_a_near_miss_is_an_error_with_the_nearest_key() {
 fn what_nothing_read_is_a_warning_with_the_nearest_key() {
     let json = r#"{"ports": [], "shutdown": {"a": 1, "b": 2}, "server": {}, "base": 1, "port": "config:base"}"#;
     let folder = Folder::with(&[("default.json", json), ("secret.d/unused", "x"), ("local.yaml", "")]);
-    let config = folder.sources(&[("APP_SERVER_IDLE_TIMEOUT", "1"), ("APP_ENV", "test"), ("LOG_LEVEL", "warn")]).load().unwrap();
+    let config =
+        folder.sources(&[("APP_SERVER_IDLE_TIMEOUT", "1"), ("APP_ENV", "test"), ("LOG_LEVEL", "warn")]).load().unwrap();
     config.get::<Top>("").unwrap();
     config.get::<Vec<u16>>("ports").unwrap();
     config.refuse_near_misses().unwrap();
@@ -125,12 +155,17 @@ fn a_file_that_is_too_large_too_deep_or_explosive_is_refused() {
     Folder::with(&[("default.json", &nested(64))]).load();
     assert!(error_in(&nested(65)).contains("limit of 64 levels"));
     assert!(error_in(&nested(100_000)).contains("nesting depth"));
-    assert!(Folder::with(&[("default.toml", &format!("a = {}", "[".repeat(100_000)))]).load_error().contains("not valid TOML"));
+    assert!(
+        Folder::with(&[("default.toml", &format!("a = {}", "[".repeat(100_000)))])
+            .load_error()
+            .contains("not valid TOML")
+    );
 
     Folder::with(&[("default.json", &" ".repeat(8 << 20))]).load();
     assert!(error_in(&" ".repeat((8 << 20) + 1)).contains("limit of 8 MiB"));
 
-    let doubling: String = (0..30).map(|level| format!(r#""k{level}": ["config:k{0}", "config:k{0}"],"#, level + 1)).collect();
+    let doubling: String =
+        (0..30).map(|level| format!(r#""k{level}": ["config:k{0}", "config:k{0}"],"#, level + 1)).collect();
     assert!(error_in(&format!(r#"{{{doubling} "k30": "{}"}}"#, "x".repeat(100_000))).contains("64 MiB"));
 }
 
@@ -152,7 +187,8 @@ fn no_message_shows_a_secret() {
         "url": "postgres://me:hunter2@db/x", "list": ["redis://:hun/ter2@cache", "db?password=hunter2&x=1"]}"#;
     let folder = Folder::with(&[("default.json", json), ("secret.d/db", "hunter2,hunter2")]);
     let config = folder.load();
-    let mut shown = vec![format!("{config:?} {:?} {:?}", folder.sources(&[("APP_A", "hunter2")]), config.get::<Secret>("copy"))];
+    let mut shown =
+        vec![format!("{config:?} {:?} {:?}", folder.sources(&[("APP_A", "hunter2")]), config.get::<Secret>("copy"))];
     shown.push(config.get::<Secret<u8>>("copy").unwrap_err().to_string());
     for key in ["secret.db", "linked", "apiToken", "url"] {
         let errors = [

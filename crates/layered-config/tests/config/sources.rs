@@ -9,7 +9,8 @@ fn value(config: &Config, key: &str) -> Value {
 
 #[test]
 fn each_source_beats_those_before_it() {
-    let files = ["default.json", "staging.json", "env.d/B.json", "env.d/a.json", "env.json", "local.d/a.json", "local.json"];
+    let files =
+        ["default.json", "staging.json", "env.d/B.json", "env.d/a.json", "env.json", "local.d/a.json", "local.json"];
     for last in 0..files.len() {
         let folder = Folder::with(&[("production.json", r#"{"port": "another mode"}"#)]);
         files[..=last].iter().for_each(|name| folder.write(name, json!({ "port": name }).to_string()));
@@ -17,7 +18,11 @@ fn each_source_beats_those_before_it() {
         assert_eq!(value(&config, "port"), files[last]);
     }
 
-    let folder = Folder::with(&[("local.json", r#"{"port": 1, "secret": {"a": "file"}}"#), ("secret.d/a", "mounted"), ("x.toml", "port = 6")]);
+    let folder = Folder::with(&[
+        ("local.json", r#"{"port": 1, "secret": {"a": "file"}}"#),
+        ("secret.d/a", "mounted"),
+        ("x.toml", "port = 6"),
+    ]);
     let port = |sources: Sources| sources.load().unwrap().get::<u16>("port").unwrap();
     let both = [("PORT", "2"), ("APP_PORT", "3")];
     assert_eq!(value(&folder.load(), "secret.a"), "mounted");
@@ -54,7 +59,8 @@ fn the_mode_comes_from_app_env() {
         assert_eq!(*with_vars(&[("APP_ENV", name)]).mode(), mode);
     }
     let folder = Folder::with(&[("prod.json", r#"{"a": 1}"#)]);
-    let sources = folder.sources(&[("APP_ENV", "production")]).mode(Mode::Test).defaults_in(Mode::Development, json!({ "b": 1 }));
+    let sources =
+        folder.sources(&[("APP_ENV", "production")]).mode(Mode::Test).defaults_in(Mode::Development, json!({ "b": 1 }));
     let config = sources.load().unwrap();
     assert_eq!((value(&config, "a"), value(&config, "b")), (json!(1), json!(null)));
     assert!(folder.sources(&[("APP_ENV", "../x")]).load().unwrap_err().to_string().contains("APP_ENV"));
@@ -63,7 +69,12 @@ fn the_mode_comes_from_app_env() {
 #[test]
 fn a_given_folder_must_exist_and_the_usual_one_need_not() {
     let folder = Folder::with(&[("default.json", r#"{"a": 1}"#)]);
-    let from_variable = Sources::new().dir("elsewhere").vars([("APP_CONFIG_DIR", folder.path(""))]).package("shop", "1.2.3").load().unwrap();
+    let from_variable = Sources::new()
+        .dir("elsewhere")
+        .vars([("APP_CONFIG_DIR", folder.path(""))])
+        .package("shop", "1.2.3")
+        .load()
+        .unwrap();
     assert_eq!(value(&from_variable, "a"), 1);
     assert_eq!(folder.shorten(value(&from_variable, "config")), "\"\"");
     assert_eq!(value(&from_variable, "pkg"), json!({ "name": "shop", "version": "1.2.3" }));
@@ -77,9 +88,23 @@ fn a_given_folder_must_exist_and_the_usual_one_need_not() {
 
 #[test]
 fn the_plain_variables_set_their_keys() {
-    let names = ["STARTUP_DELAY", "SHUTDOWN_DELAY", "RUST_LOG", "LOG_LEVEL", "LOG_OUTPUT_MODE", "LOG_FILTER", "LOG_ENV", "LOG_SERVICE", "LOG_SYSTEM", "LOG_VERSION"];
+    let names = [
+        "STARTUP_DELAY",
+        "SHUTDOWN_DELAY",
+        "RUST_LOG",
+        "LOG_LEVEL",
+        "LOG_OUTPUT_MODE",
+        "LOG_FILTER",
+        "LOG_ENV",
+        "LOG_SERVICE",
+        "LOG_SYSTEM",
+        "LOG_VERSION",
+    ];
     let config = with_vars(&names.map(|name| (name, name)));
-    assert_eq!((value(&config, "startupDelay"), value(&config, "shutdownDelay")), (json!("STARTUP_DELAY"), json!("SHUTDOWN_DELAY")));
+    assert_eq!(
+        (value(&config, "startupDelay"), value(&config, "shutdownDelay")),
+        (json!("STARTUP_DELAY"), json!("SHUTDOWN_DELAY"))
+    );
     assert_eq!(
         value(&config, "log"),
         json!({
@@ -92,7 +117,11 @@ fn the_plain_variables_set_their_keys() {
 
 #[test]
 fn the_prefix_is_a_setting_and_a_section_can_have_an_alias() {
-    let config = Sources::new().prefix("SHOP").alias("old", "new").vars([("SHOP_OLD__A", "1"), ("APP_NEW__B", "2"), ("SHOP_ENV", "test")]);
+    let config = Sources::new().prefix("SHOP").alias("old", "new").vars([
+        ("SHOP_OLD__A", "1"),
+        ("APP_NEW__B", "2"),
+        ("SHOP_ENV", "test"),
+    ]);
     let config = config.load().unwrap();
     assert_eq!((value(&config, "new"), config.mode()), (json!({ "a": "1" }), &Mode::Test));
     assert_eq!(config.source("new.a"), Some(&Source::Variable("SHOP_OLD__A".into())));
@@ -127,7 +156,11 @@ fn imports_and_references_are_resolved_in_files_only() {
         ("parts/base.toml", "host = 'a'\nports = 'import:ports.json'"),
         ("parts/ports.json", "[1, 2]"),
     ]);
-    let config = folder.sources(&[("APP_BASE__HOST", "b"), ("APP_DB__USER", "config:host")]).assign("x=import:y").load().unwrap();
+    let config = folder
+        .sources(&[("APP_BASE__HOST", "b"), ("APP_DB__USER", "config:host")])
+        .assign("x=import:y")
+        .load()
+        .unwrap();
     assert_eq!(value(&config, "db"), json!({ "host": "b", "ports": [1, 2], "user": "config:host" }));
     assert_eq!((value(&config, "host"), value(&config, "x")), (json!("b"), json!("import:y")));
 }
@@ -135,7 +168,8 @@ fn imports_and_references_are_resolved_in_files_only() {
 #[test]
 fn files_load_however_they_were_saved() {
     let clean = "{\n  \"greeting\": \"héllo 世界 // not a comment\",\n  \"tags\": [\"a\"]\n}\n";
-    let utf16 = |to_bytes: fn(u16) -> [u8; 2]| format!("\u{feff}{clean}").encode_utf16().flat_map(to_bytes).collect::<Vec<_>>();
+    let utf16 =
+        |to_bytes: fn(u16) -> [u8; 2]| format!("\u{feff}{clean}").encode_utf16().flat_map(to_bytes).collect::<Vec<_>>();
     let expected: Value = serde_json::from_str(clean).unwrap();
     for (name, bytes) in [
         ("default.json", format!("\u{feff}{clean}").into_bytes()),
@@ -149,7 +183,10 @@ fn files_load_however_they_were_saved() {
         let folder = Folder::with(&[("local.json", ""), ("env.json", " // nothing\n"), ("env.d/a.toml", "")]);
         folder.write(name, bytes);
         let config = folder.load();
-        assert_eq!((value(&config, "greeting"), value(&config, "tags")), (expected["greeting"].clone(), expected["tags"].clone()));
+        assert_eq!(
+            (value(&config, "greeting"), value(&config, "tags")),
+            (expected["greeting"].clone(), expected["tags"].clone())
+        );
     }
     assert_eq!(value(&Folder::with(&[("default.toml", "a = '''x\r\ny'''")]).load(), "a"), "x\ny");
 }

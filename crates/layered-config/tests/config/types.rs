@@ -18,7 +18,12 @@ fn a_variable_finds_its_key_in_any_case_style() {
         #[serde(rename = "read-only")]
         read_only: bool,
     }
-    let vars = [("APP_DB__MAX_CONNS", "1"), ("APP_DB__IDLE_TIME", "2"), ("APP_DB__READ_ONLY", "Yes"), ("APP_SHUTDOWN_DELAY", "3")];
+    let vars = [
+        ("APP_DB__MAX_CONNS", "1"),
+        ("APP_DB__IDLE_TIME", "2"),
+        ("APP_DB__READ_ONLY", "Yes"),
+        ("APP_SHUTDOWN_DELAY", "3"),
+    ];
     let folder = Folder::with(&[("default.json", r#"{"db": {"max_conns": 9, "idleTime": 9}}"#)]);
     for config in [with_vars(&vars), folder.sources(&vars).load().unwrap()] {
         assert_eq!(config.get::<Db>("db").unwrap(), Db { max_conns: 1, idle_time: 2, read_only: true });
@@ -31,7 +36,10 @@ fn a_variable_finds_its_key_in_any_case_style() {
 #[test]
 fn text_is_converted_by_the_type_that_reads_it() {
     let folder = Folder::with(&[("default.json", r#"{"port": "8080", "byPort": {"80": "web"}}"#)]);
-    let config = folder.sources(&[("APP_PIN", "004217"), ("APP_NAME", "true"), ("APP_NONE", ""), ("APP_MAP", r#"{"a": 1}"#)]).load().unwrap();
+    let config = folder
+        .sources(&[("APP_PIN", "004217"), ("APP_NAME", "true"), ("APP_NONE", ""), ("APP_MAP", r#"{"a": 1}"#)])
+        .load()
+        .unwrap();
     assert_eq!(config.get::<String>("pin").unwrap(), "004217");
     assert_eq!(config.get::<u32>("pin").unwrap(), 4217);
     assert_eq!(config.get::<serde_json::Value>("name").unwrap(), "true");
@@ -54,7 +62,9 @@ fn text_is_a_list_only_for_a_list() {
         assert_eq!(config.get::<Vec<String>>("origins").unwrap(), list);
         assert_eq!(config.get::<String>("origins").unwrap(), text);
     }
-    assert!(with_vars(&[("APP_A", r#"["a" "b"]"#)]).get::<Vec<String>>("a").unwrap_err().to_string().contains("valid JSON"));
+    assert!(
+        with_vars(&[("APP_A", r#"["a" "b"]"#)]).get::<Vec<String>>("a").unwrap_err().to_string().contains("valid JSON")
+    );
     assert!(with_vars(&[("APP_A", "1,2,3")]).get::<(u8, u8)>("a").unwrap_err().to_string().contains("2 items"));
 }
 

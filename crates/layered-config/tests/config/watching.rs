@@ -114,7 +114,9 @@ async fn a_change_reaches_handlers_and_names_the_keys_that_need_a_restart() {
     let folder = Folder::with(&[("default.json", r#"{"size": 1, "port": 1, "motto": "old"}"#)]);
     let (logs, mut watched) = (Logs::capture(), watch(&folder));
     let app = watched.live.layer().layer(service_fn(async |request: Request<Body>| {
-        Ok::<_, Infallible>(Response::new(request.extensions().get::<Config>().unwrap().get::<String>("motto").unwrap()))
+        Ok::<_, Infallible>(Response::new(
+            request.extensions().get::<Config>().unwrap().get::<String>("motto").unwrap(),
+        ))
     }));
     folder.write("default.json", r#"{"size": 2, "port": 2, "motto": "new"}"#);
     watched.next_size().await;
@@ -133,5 +135,9 @@ fn a_stop_for_a_change_is_off_by_default_and_jittered() {
     assert!(waits.len() > 1 && waits.iter().all(|wait| *wait <= PROMISE));
 
     #[cfg(feature = "serde")]
-    layer_contract::options_are_one_serde_struct::<ChangeOptions>(&["shutdownOnChange", "shutdownOnChangeJitter", "unreadyOnChange"]);
+    layer_contract::options_are_one_serde_struct::<ChangeOptions>(&[
+        "shutdownOnChange",
+        "shutdownOnChangeJitter",
+        "unreadyOnChange",
+    ]);
 }

@@ -2,16 +2,24 @@
 
 use std::{
     pin::Pin,
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     task::{Context, Poll, ready},
 };
 
 use bytes::{Buf, Bytes};
+use http::Request;
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 use pin_project_lite::pin_project;
 
 use super::activity::Connection;
+
+/// A request extension, which the limits set on a streaming path: there, silence is no stall.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct MayBeSilent(pub(crate) Arc<AtomicBool>);
 
 /// A request's body as it comes from the client, with no limit applied.
 #[derive(Debug)]
@@ -19,20 +27,24 @@ pub struct ClientBody {
     body: Incoming,
     /// Weak, so that a body that the app keeps does not keep the connection. Dangling once the body has ended.
     connection: Weak<Connection>,
-    /// False on a streaming path, where silence is no stall.
-    can_stall: bool,
+    may_be_silent: Option<MayBeSilent>,
     is_awaited: bool,
 }
 
 impl ClientBody {
-    pub(super) fn new(body: Incoming, connection: &Arc<Connection>, can_stall: bool) -> Self {
-        let connection = if body.is_end_stream() { Weak::new() } else { Arc::downgrade(connection) };
-        Self { body, connection, can_stall, is_awaited: false }
+    #[inline]
+    pub(super) fn wrap(mut request: Request<Incoming>, connection: &Arc<Connection>) -> Request<Self> {
+        let (mut weak, mut may_be_silent) = (Weak::new(), None);
+        if !request.body().is_end_stream() {
+            weak = Arc::downgrade(connection);
+            may_be_silent = Some(request.extensions_mut().get_or_insert_default::<MayBeSilent>().clone());
+        }
+        request.map(|body| Self { body, connection: weak, may_be_silent, is_awaited: false })
     }
 
     fn set_awaited(&mut self, is_awaited: bool) {
-        if self.can_stall
-            && std::mem::replace(&mut self.is_awaited, is_awaited) != is_awaited
+        let is_awaited = is_awaited && self.may_be_silent.as_ref().is_some_and(|flag| !flag.0.load(Relaxed));
+        if std::mem::replace(&mut self.is_awaited, is_awaited) != is_awaited
             && let Some(connection) = self.connection.upgrade()
         {
             connection.body_awaited(is_awaited);

@@ -13,6 +13,7 @@ mod registry;
 mod serve;
 
 pub use body::ClientBody;
+pub(crate) use body::MayBeSilent;
 pub(crate) use eviction::EvictionQueue;
 pub(crate) use registry::Connections;
 pub use serve::Servable;

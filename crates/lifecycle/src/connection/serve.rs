@@ -29,7 +29,7 @@ use super::{
     body::SentBody,
     io::Watched,
 };
-use crate::{ServerOptions, drain::ask_to_close, limits::is_streaming, listener::Socket};
+use crate::{ServerOptions, drain::ask_to_close, listener::Socket};
 
 /// Any tower service that a [`Lifecycle`](crate::Lifecycle) can serve, taking requests with the body `B`.
 #[diagnostic::on_unimplemented(
@@ -71,7 +71,6 @@ pub(crate) type Spawn = Box<dyn FnMut(Socket, Arc<Connection>) + Send>;
 struct Protocols {
     http1: http1::Builder,
     http2: http2::Builder<TokioExecutor>,
-    streaming_paths: Vec<String>,
 }
 
 pub(crate) fn spawner(service: impl Servable<ClientBody>, options: &ServerOptions) -> Spawn {
@@ -81,7 +80,7 @@ pub(crate) fn spawner(service: impl Servable<ClientBody>, options: &ServerOption
     let (mut http1, mut http2) = (http1::Builder::new(), http2::Builder::new(TokioExecutor::new()));
     http1.max_header_size(max_head).max_buf_size(READ_BUFFER.max(max_head));
     http2.max_header_list_size(max_head as u32);
-    let protocols = Arc::new(Protocols { http1, http2, streaming_paths: options.streaming_paths.clone() });
+    let protocols = Arc::new(Protocols { http1, http2 });
 
     Box::new(move |socket, connection| {
         let io = TokioIo::new(Watched::new(socket, connection.clone()));
@@ -159,8 +158,7 @@ impl<S: Servable<ClientBody>> hyper::service::Service<Request<Incoming>> for Req
             &request,
         );
 
-        let can_stall = !is_streaming(&self.protocols.streaming_paths, request.uri().path());
-        let mut request = request.map(|body| ClientBody::new(body, connection, can_stall));
+        let mut request = ClientBody::wrap(request, connection);
         request.extensions_mut().insert(RequestContext::new(connection.peer));
         if connection.is_over_capacity {
             request.extensions_mut().insert(OverCapacity);

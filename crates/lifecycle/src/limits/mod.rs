@@ -24,7 +24,10 @@ use layer_core::{
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::{ServerOptions, connection::OverCapacity};
+use crate::{
+    ServerOptions,
+    connection::{MayBeSilent, OverCapacity},
+};
 
 const fn refusal(status: StatusCode, code: &'static str, message: &'static str) -> Refusal {
     Refusal::new("limits", status, code, message)
@@ -41,7 +44,7 @@ const TOO_SLOW: Refusal =
 
 /// Whether one of `prefixes` covers `path`. `/upload` covers `/upload/7` but not `/uploads`.
 #[inline]
-pub(crate) fn is_streaming(prefixes: &[String], path: &str) -> bool {
+fn is_streaming(prefixes: &[String], path: &str) -> bool {
     prefixes.iter().any(|prefix| {
         path.strip_prefix(prefix)
             .is_some_and(|rest| prefix.ends_with(['/', '.']) || rest.is_empty() || rest.starts_with('/'))
@@ -54,10 +57,10 @@ pub(crate) fn is_streaming(prefixes: &[String], path: &str) -> bool {
 #[derive(Clone, Debug)]
 pub struct LimitsLayer(Arc<Limits>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Limits {
     options: ServerOptions,
-    in_flight: AtomicUsize,
+    in_flight: Arc<AtomicUsize>,
     has_start_failed: Arc<AtomicBool>,
 }
 
@@ -68,7 +71,19 @@ impl LimitsLayer {
     }
 
     pub(crate) fn checked(options: ServerOptions, has_start_failed: Arc<AtomicBool>) -> Self {
-        Self(Arc::new(Limits { options, in_flight: AtomicUsize::new(0), has_start_failed }))
+        Self(Arc::new(Limits { options, in_flight: Arc::default(), has_start_failed }))
+    }
+
+    /// These limits for an app whose response body is `ResBody`. If that is tonic's, and no
+    /// `streaming_paths` are set, every path is one.
+    #[must_use]
+    pub fn for_app<ResBody>(&self) -> Self {
+        let mut limits = self.clone();
+        // By name, so that no user needs a feature, or our version of tonic, for their streams to outlive `bodyTimeout`.
+        if self.0.options.streaming_paths.is_empty() && std::any::type_name::<ResBody>().starts_with("tonic::") {
+            Arc::make_mut(&mut limits.0).options.streaming_paths.push("/".into());
+        }
+        limits
     }
 
     /// How many requests count toward `max_in_flight` now. Without that limit, none are counted.
@@ -148,6 +163,9 @@ where
         };
         #[cfg(feature = "axum")]
         let request = for_axum(request, options);
+        if !is_limited && let Some(MayBeSilent(flag)) = request.extensions().get() {
+            flag.store(true, Relaxed);
+        }
         let breach = is_limited.then(Arc::default);
         let guard = (is_limited || options.request_timeout.is_some())
             .then(|| future::Guard::new(breach.clone(), options.request_timeout, grpc::is_grpc(request.headers())));

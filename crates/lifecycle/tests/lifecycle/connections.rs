@@ -134,6 +134,18 @@ async fn at_the_cap_the_longest_idle_connection_makes_room_and_then_a_stalled_on
 }
 
 #[tokio::test]
+async fn a_silent_body_on_a_streaming_path_is_active() {
+    let server = Running::with(patient().max_connections(2).streaming_paths(["/echo"])).await;
+    let mut streaming = server.send(&HALF_A_BODY.replace("/upload", "/echo")).await;
+    read_until(&mut streaming, "half").await;
+    let mut stalled = server.send(HALF_A_BODY).await;
+    until(async || Client::get(server.addr, "/").await.status() == 200).await;
+    assert_eq!(read_to_close(&mut stalled).await, "");
+    streaming.write_all(b" more").await.unwrap();
+    read_until(&mut streaming, " more").await;
+}
+
+#[tokio::test]
 async fn when_every_connection_is_active_a_newcomer_gets_503() {
     let server = Running::with(patient().max_connections(1)).await;
     let mut active = server.send("GET /sse HTTP/1.1\r\n\r\n").await;

@@ -14,8 +14,6 @@ use lifecycle::{Drain, LimitedBody, LimitsLayer, ServerOptions};
 use tokio::time::{Instant, sleep};
 use tower::{Layer, service_fn};
 
-use crate::harness::{lifecycle, options};
-
 fn limits(options: ServerOptions) -> LimitsLayer {
     LimitsLayer::new(options).unwrap()
 }
@@ -118,8 +116,8 @@ async fn tonics_routes_earn_the_exemption_and_a_content_type_does_not() {
         request.headers_mut().insert("content-type", "application/grpc".parse().unwrap());
         request
     };
-    let for_tonic = lifecycle(options()).limits::<tonic::body::Body>();
+    let for_tonic = limits(ServerOptions::default()).for_app::<tonic::body::Body>();
     assert!(call(careless(&for_tonic), grpc_call()).await.headers().is_empty());
-    let for_axum = lifecycle(options()).limits::<Body>();
+    let for_axum = limits(ServerOptions::default()).for_app::<Body>();
     assert_trailers_only(&careless(&for_axum).respond(grpc_call()).await, GrpcCode::DeadlineExceeded);
 }

@@ -1,0 +1,92 @@
+//! Makes each layer from its section of the settings.
+
+use cors_glob::CorsLayer;
+use delay_gate::Gate;
+use err_envelope::ErrorLayer;
+use layer_core::{Access, BuiltinLayer, SettingError};
+use layered_config::{Config, ConfigError};
+use lifecycle::Lifecycle;
+use metrics_route::Metrics;
+use probes::{Probes, ProbesOptions};
+use resp_time::ResponseTimeLayer;
+use rid::RequestIdLayer;
+use robots::RobotsLayer;
+
+use crate::{settings::Settings, stack::Layers};
+
+#[derive(Debug)]
+pub(crate) struct Parts {
+    pub(crate) settings: Settings,
+    pub(crate) lifecycle: Lifecycle,
+    pub(crate) probes: Probes,
+    pub(crate) gate: Gate,
+    pub(crate) metrics: Metrics,
+    pub(crate) layers: Layers,
+    /// The routes that `adminPort` has taken from the main listener.
+    pub(crate) admin_routes: Option<BuiltinLayer>,
+}
+
+fn under(section: &'static str) -> impl Fn(SettingError) -> SettingError {
+    move |error| error.under(section)
+}
+
+impl Parts {
+    /// Starts nothing, so it also serves to test a config.
+    pub(crate) fn from_config(config: &Config) -> Result<Self, ConfigError> {
+        Self::new(Settings::read(config)?).map_err(|error| config.explain(&error))
+    }
+
+    pub(crate) fn new(settings: Settings) -> Result<Self, SettingError> {
+        settings.log.filter()?;
+        let mut http = settings.http.clone();
+        let request_id = RequestIdLayer::new(http.request_id.clone()).map_err(under("http.requestId"))?;
+        if !http.request_id.disable {
+            http.cors.expose_headers.push(http.request_id.res_header);
+        }
+        let has_admin_port = settings.lifecycle.admin_port.is_some();
+        if has_admin_port {
+            (http.metrics.access, http.status.access) = (Access::Public, Access::Public);
+        }
+
+        let probe_options =
+            ProbesOptions::default().ping(http.ping).ready(http.ready).health(http.health).status(http.status);
+        let probes = Probes::new(probe_options).map_err(under("http"))?;
+        let gate = Gate::new(http.gate).map_err(under("http.gate"))?;
+        let metrics = Metrics::with_app_options(http.metrics, settings.metrics.clone()).map_err(|error| match error
+            .setting()
+        {
+            "path" => error.under("http.metrics"),
+            _ => error.under("metrics"),
+        })?;
+        let robots = RobotsLayer::new(http.robots).map_err(under("http.robots"))?;
+
+        let operational = join(&[("http", probes.layer().routes()), ("http.metrics", metrics.routes())])?;
+        let on_main_port = if has_admin_port { &[] } else { operational.routes() };
+        let layers = Layers {
+            request_id,
+            response_time: ResponseTimeLayer::new(http.response_time).map_err(under("http.responseTime"))?,
+            record: metrics.record_layer(),
+            cors: CorsLayer::new(http.cors).map_err(under("http.cors"))?,
+            error: ErrorLayer::new(http.error).map_err(under("http.error"))?,
+            routes: join(&[("http", on_main_port), ("http.robots", robots.routes())])?,
+            gate: gate.layer(),
+        };
+        let lifecycle = Lifecycle::new(settings.lifecycle.clone())?;
+        Ok(Self {
+            settings,
+            lifecycle,
+            probes,
+            gate,
+            metrics,
+            layers,
+            admin_routes: has_admin_port.then_some(operational),
+        })
+    }
+}
+
+/// One layer for the routes of several sections. A clash is blamed on the later section.
+fn join(sections: &[(&'static str, &[layer_core::BuiltinRoute])]) -> Result<BuiltinLayer, SettingError> {
+    sections.iter().try_fold(BuiltinLayer::default(), |joined, (section, routes)| {
+        BuiltinLayer::new(joined.routes().iter().chain(*routes).cloned()).map_err(under(section))
+    })
+}

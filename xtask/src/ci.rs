@@ -1,0 +1,49 @@
+use std::env;
+
+use crate::{
+    Result,
+    programs::{CARGO_DENY, FOR_TESTS},
+    rules,
+    shell::{self, Shell},
+};
+
+pub(crate) fn run() -> Result {
+    let shell = Shell::new()?;
+    let mut missing = Vec::new();
+
+    shell.run("cargo fmt --all --check")?;
+    rules::check(&shell)?;
+    if CARGO_DENY.provide(&shell) {
+        shell.run("cargo deny --all-features check --hide-inclusion-graph bans licenses sources")?;
+    } else {
+        missing.push(&CARGO_DENY);
+    }
+    shell.run("cargo clippy --workspace --all-targets --all-features -- --deny warnings")?;
+    shell::run(
+        shell.command("cargo doc --workspace --lib --all-features --no-deps").env("RUSTDOCFLAGS", "--deny warnings"),
+    )?;
+    // Together, the crates turn on each other's features, and would hide one that is missing.
+    for package in shell.metadata.workspace_packages() {
+        shell.run(&format!(
+            "cargo clippy --quiet --package {} --no-default-features -- --deny warnings",
+            package.name
+        ))?;
+    }
+
+    shell.run("cargo build --release --package service")?;
+    let mut tests = shell.command("cargo test --workspace --all-features --no-fail-fast -- --include-ignored");
+    tests.env("RELEASE_SERVICE", shell.target("release/service"));
+    for program in FOR_TESTS.iter().filter(|program| !program.provide(&shell)) {
+        tests.args(["--skip", &format!("needs_{}", program.name.replace('-', "_"))]);
+        missing.push(program);
+    }
+    shell::run(&mut tests)?;
+
+    for program in &missing {
+        eprintln!("Did not run {}: there is no `{}`. To get it, {}.", program.suite, program.name, program.advice);
+    }
+    if !missing.is_empty() && env::var("CI").is_ok_and(|ci| ci == "true") {
+        return Err("with CI=true, every suite must run".into());
+    }
+    Ok(())
+}
