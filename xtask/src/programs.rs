@@ -1,5 +1,11 @@
 //! The outside programs that checks and tests use, and how to get them unasked.
 
+use std::fs;
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
+#[cfg(windows)]
+use std::os::windows::fs::symlink_file as symlink;
+
 use crate::{
     Result,
     shell::{self, Shell},
@@ -7,29 +13,44 @@ use crate::{
 
 pub(crate) struct Program {
     pub(crate) name: &'static str,
-    conda_package: Option<&'static str>,
-    debian_package: Option<&'static str>,
+    /// Tried in order.
+    ways: &'static [Way],
     /// What does not run without it.
     pub(crate) suite: &'static str,
     pub(crate) advice: &'static str,
 }
 
+enum Way {
+    /// This conda-forge package, under `target/`.
+    Conda(&'static str),
+    /// The files of this Debian package, under `target/`. Installing it would enable a daemon.
+    Unpack(&'static str),
+    /// This Debian package, system-wide.
+    Apt(&'static str),
+}
+
 pub(crate) const CARGO_DENY: Program = Program {
     name: "cargo-deny",
-    conda_package: Some("cargo-deny"),
-    debian_package: None,
+    ways: &[Way::Conda("cargo-deny")],
     suite: "the licence and source checks",
     advice: "run `cargo install --locked cargo-deny`",
 };
 
 /// A test that uses one of these is ignored by default, and has `needs_<program>` in its name.
-pub(crate) const FOR_TESTS: [Program; 1] = [Program {
-    name: "promtool",
-    conda_package: Some("prometheus"),
-    debian_package: Some("prometheus"),
-    suite: "the check of /metrics",
-    advice: "install Prometheus, which comes with it",
-}];
+pub(crate) const FOR_TESTS: [Program; 2] = [
+    Program {
+        name: "promtool",
+        ways: &[Way::Unpack("prometheus")],
+        suite: "the check of /metrics",
+        advice: "install Prometheus, which comes with it",
+    },
+    Program {
+        name: "chromium",
+        ways: &[Way::Apt("chromium")],
+        suite: "the browser tests",
+        advice: "install Chromium, and put it on the path under that name",
+    },
+];
 
 impl Program {
     fn is_present(&self, shell: &Shell) -> bool {
@@ -38,38 +59,50 @@ impl Program {
 
     /// False if it is neither here nor to be had.
     pub(crate) fn provide(&self, shell: &Shell) -> bool {
-        let ways: [fn(&Self, &Shell) -> Result; 2] = [Self::install_with_micromamba, Self::install_with_apt];
-        self.is_present(shell)
-            || ways.iter().any(|install| {
-                install(self, shell).inspect_err(|error| eprintln!("{}: {error}", self.name)).is_ok()
-                    && self.is_present(shell)
-            })
+        let installs = |way| self.install(way, shell).inspect_err(|error| eprintln!("{}: {error}", self.name)).is_ok();
+        self.is_present(shell) || self.ways.iter().any(|way| installs(way) && self.is_present(shell))
     }
 
-    fn install_with_micromamba(&self, shell: &Shell) -> Result {
-        let package = self.conda_package.ok_or("conda-forge does not have it")?;
-        let prefix = shell.target("tools").join(package);
-        let mut create = shell.command("micromamba create --yes --quiet --override-channels --channel conda-forge");
-        shell::run(
-            create.arg("--root-prefix").arg(shell.target("tools/cache")).arg("--prefix").arg(&prefix).arg(package),
-        )?;
-        std::fs::create_dir_all(shell.target("tools/bin"))?;
-        #[cfg(unix)]
-        std::os::unix::fs::symlink(prefix.join("bin").join(self.name), shell.target("tools/bin").join(self.name))?;
-        Ok(())
+    fn install(&self, way: &Way, shell: &Shell) -> Result {
+        let home = shell.target("tools").join(self.name);
+        let program = match way {
+            Way::Conda(package) => {
+                let mut create =
+                    shell.command("micromamba create --yes --quiet --override-channels --channel conda-forge");
+                shell::run(
+                    create
+                        .arg("--root-prefix")
+                        .arg(shell.target("tools/cache"))
+                        .arg("--prefix")
+                        .arg(&home)
+                        .arg(package),
+                )?;
+                home.join("bin")
+            }
+            Way::Unpack(package) => {
+                // Without root, the package lists at hand must do.
+                let _ = update_apt(shell);
+                fs::create_dir_all(&home)?;
+                shell::run(shell.command("apt-get download -qq").arg(package).current_dir(&home))?;
+                shell::run(shell.command("sh -c").arg("dpkg-deb --extract *.deb . && rm *.deb").current_dir(&home))?;
+                home.join("usr/bin")
+            }
+            Way::Apt(package) => {
+                update_apt(shell)?;
+                let mut install = shell.command("apt-get install -qq --yes --no-install-recommends");
+                return shell::run(install.arg(package).env("DEBIAN_FRONTEND", "noninteractive"));
+            }
+        };
+        let link = shell.target("tools/bin").join(self.name);
+        fs::create_dir_all(shell.target("tools/bin"))?;
+        let _ = fs::remove_file(&link);
+        Ok(symlink(program.join(self.name), link)?)
     }
+}
 
-    fn install_with_apt(&self, shell: &Shell) -> Result {
-        let package = self.debian_package.ok_or("Debian does not have it")?;
-        if shell.read("id -u")?.trim() != "0" {
-            return Err("apt needs root".into());
-        }
-        shell.run("apt-get update -qq")?;
-        shell::run(
-            shell
-                .command("apt-get install -qq --yes --no-install-recommends")
-                .arg(package)
-                .env("DEBIAN_FRONTEND", "noninteractive"),
-        )
+fn update_apt(shell: &Shell) -> Result {
+    if shell.read("id -u")?.trim() != "0" {
+        return Err("apt needs root".into());
     }
+    shell.run("apt-get update -qq")
 }

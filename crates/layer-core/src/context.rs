@@ -2,7 +2,7 @@ use std::sync::{Arc, OnceLock};
 
 use http::Extensions;
 
-use crate::Peer;
+use crate::{ClientAddr, Peer};
 
 /// What the layers know about one request.
 ///
@@ -14,6 +14,7 @@ pub struct RequestContext(Arc<Slots>);
 #[derive(Debug, Default)]
 struct Slots {
     peer: Option<Peer>,
+    client_addr: OnceLock<ClientAddr>,
     route: OnceLock<Route>,
 }
 
@@ -30,15 +31,30 @@ impl RequestContext {
         extensions.get()
     }
 
-    /// The request's context, attached first if it has none.
+    /// The request's context, attached first if it has none. With the `axum` feature, it takes the route that axum has matched.
     #[inline]
-    pub fn attach(extensions: &mut Extensions) -> &Self {
-        extensions.get_or_insert_default::<Self>()
+    pub fn attach(extensions: &mut Extensions) -> Self {
+        let context = extensions.get_or_insert_default::<Self>().clone();
+        #[cfg(feature = "axum")]
+        if let Some(route) = Route::matched(extensions) {
+            context.set_route(route);
+        }
+        context
     }
 
     #[inline]
     pub(crate) fn peer(&self) -> Option<Peer> {
         self.0.peer
+    }
+
+    #[inline]
+    pub(crate) fn client_addr(&self) -> Option<ClientAddr> {
+        self.0.client_addr.get().copied()
+    }
+
+    /// Says who the client is, when that is not the peer. The first word stands.
+    pub fn set_client_addr(&self, addr: ClientAddr) {
+        self.0.client_addr.get_or_init(|| addr);
     }
 
     /// The route that took the request, once one has.

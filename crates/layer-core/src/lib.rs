@@ -28,12 +28,16 @@ pub use connections::ConnectionCounts;
 pub use context::{RequestContext, Route, RouteKind};
 pub use marks::{ErrorCode, Final, Hit};
 pub use options::SettingError;
-pub use peer::{Access, Peer};
+pub use peer::{Access, ClientAddr, Peer};
 pub use phase::Phase;
 pub use refusal::Refusal;
 pub use reply::{JSON, ReplyFuture, TEXT, release, reply};
 pub use request_id::RequestId;
 pub use secret::Secret;
+
+/// The `tracing` target of spans that only lend their fields to the events within them, such as a request's id.
+/// They are at error level, and `log-output` enables them under every filter.
+pub const CONTEXT_TARGET: &str = "log_context";
 
 /// Any error that can cross threads.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -15,6 +15,12 @@ use crate::grpc;
 
 /// Hears about one request.
 pub trait Observer {
+    /// Runs each poll of the inner future and body, for instance within a span.
+    #[inline]
+    fn around<T>(&self, poll: impl FnOnce() -> T) -> T {
+        poll()
+    }
+
     /// The response head is ready. Not called if there never is one.
     fn on_head(&mut self, _status: StatusCode, _headers: &mut HeaderMap, _extensions: &Extensions) {}
 
@@ -86,6 +92,15 @@ impl<O: Observer> Watch<O> {
     pub fn off() -> Self {
         let outcome = Outcome { ending: Ending::Abandoned, head_status: None, grpc_status: None, bytes: 0 };
         Self { observer: None, outcome, length: u64::MAX, is_head: false, is_grpc: false }
+    }
+
+    /// Runs `work` as the observer runs a poll.
+    #[inline]
+    pub fn around<T>(&self, work: impl FnOnce() -> T) -> T {
+        match &self.observer {
+            Some(observer) => observer.around(work),
+            None => work(),
+        }
     }
 
     /// Follows the inner service's future, and then its body.
@@ -172,7 +187,8 @@ where
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let mut response = ready!(this.future.poll(cx)).inspect_err(|_| this.watch.end(Ending::Failed))?;
+        let mut response =
+            ready!(this.watch.around(|| this.future.poll(cx))).inspect_err(|_| this.watch.end(Ending::Failed))?;
         this.watch.head(&mut response);
         let watch = std::mem::replace(this.watch, Watch::off());
         Poll::Ready(Ok(response.map(|body| ObservedBody { body, watch })))
@@ -202,7 +218,7 @@ impl<B: Body, O: Observer> Body for ObservedBody<B, O> {
     #[inline]
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
         let mut this = self.project();
-        let polled = ready!(this.body.as_mut().poll_frame(cx));
+        let polled = ready!(this.watch.around(|| this.body.as_mut().poll_frame(cx)));
         match &polled {
             Some(Ok(frame)) => {
                 this.watch.outcome.bytes += frame.data_ref().map_or(0, |data| data.remaining() as u64);

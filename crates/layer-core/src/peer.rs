@@ -46,6 +46,46 @@ impl From<SocketAddr> for Peer {
     }
 }
 
+/// The address of the client: the one that a trusted proxy reported, or else the peer's.
+///
+/// With the `axum` feature it is an extractor; take `Option<ClientAddr>` if you serve a Unix socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ClientAddr(pub IpAddr);
+
+impl ClientAddr {
+    /// The client of the request with these extensions. None if neither a proxy nor the server gave an address.
+    #[inline]
+    pub fn of(extensions: &Extensions) -> Option<Self> {
+        RequestContext::of(extensions)
+            .and_then(RequestContext::client_addr)
+            .or_else(|| Some(Self(Peer::of(extensions)?.addr()?.ip().to_canonical())))
+    }
+}
+
+#[cfg(feature = "axum")]
+mod extract {
+    use axum::extract::{FromRequestParts, OptionalFromRequestParts};
+    use http::{StatusCode, request::Parts};
+
+    use super::ClientAddr;
+
+    impl<S: Sync> FromRequestParts<S> for ClientAddr {
+        type Rejection = (StatusCode, &'static str);
+
+        async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Self::Rejection> {
+            Self::of(&parts.extensions).ok_or((StatusCode::INTERNAL_SERVER_ERROR, "The server gave no client address"))
+        }
+    }
+
+    impl<S: Sync> OptionalFromRequestParts<S> for ClientAddr {
+        type Rejection = std::convert::Infallible;
+
+        async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Option<Self>, Self::Rejection> {
+            Ok(Self::of(&parts.extensions))
+        }
+    }
+}
+
 /// Who may call a built-in route.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(rename_all = "camelCase"))]

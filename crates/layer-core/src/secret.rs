@@ -14,6 +14,17 @@ impl Secret {
     /// What stands in for a secret wherever one would be shown.
     pub const MASK: &str = "***";
 
+    /// Whether a key, header or parameter of this name is likely to hold a secret.
+    pub fn is_suggested_by(name: &str) -> bool {
+        const SIGNS: [&str; 9] =
+            ["secret", "passw", "passphrase", "token", "credential", "apikey", "privatekey", "authorization", "cookie"];
+        let name = name.to_lowercase().replace(['_', '-'], "");
+        let last = name.rsplit('.').next().unwrap_or_default();
+        SIGNS.iter().any(|sign| name.contains(sign))
+            || last.ends_with("key")
+            || matches!(last, "pass" | "pwd" | "pin" | "dsn")
+    }
+
     /// The newtype name under which a secret asks a deserializer for its value, so that the
     /// deserializer can keep that value out of its errors.
     pub const SERDE_NAME: &str = "$layer_core::Secret";

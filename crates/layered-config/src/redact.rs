@@ -7,18 +7,8 @@ use serde_json::Value as Json;
 
 use crate::node::{Node, Value};
 
-fn looks_secret(key: &str) -> bool {
-    const SIGNS: [&str; 8] =
-        ["secret", "passw", "passphrase", "token", "credential", "apikey", "privatekey", "authorization"];
-    let key = key.to_lowercase().replace(['_', '-'], "");
-    let last = key.rsplit('.').next().unwrap_or_default();
-    SIGNS.iter().any(|sign| key.contains(sign))
-        || last.ends_with("key")
-        || matches!(last, "pass" | "pwd" | "pin" | "dsn")
-}
-
 pub(crate) fn is_hidden(key: &str, node: &Node) -> bool {
-    node.is_secret() || (looks_secret(key) && matches!(node.value, Value::Text(_) | Value::Number(_)))
+    node.is_secret() || (Secret::is_suggested_by(key) && matches!(node.value, Value::Text(_) | Value::Number(_)))
 }
 
 /// Masks what may be a password in a URL. Greedy, since people do not escape their passwords.

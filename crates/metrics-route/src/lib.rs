@@ -96,6 +96,14 @@ impl Metrics {
         self.register_if(|families| families.connections, |registry| registry.register_collector(collector));
     }
 
+    /// Reads `log_lines_dropped_total`, of the `middleware` family, from `count` at each scrape.
+    pub fn watch_dropped_log_lines(&self, count: impl Fn() -> u64 + Send + Sync + 'static) {
+        let collector = Sampled::new(move |out| {
+            scalar::counter(out, "log_lines_dropped", "Log lines that could not be written.", count())
+        });
+        self.register_if(|families| families.middleware, |registry| registry.register_collector(collector));
+    }
+
     /// Adds `build_info` to the `process` family.
     pub fn set_build_info(&self, name: &str, version: &str) {
         let info = Info::new([("name", name.to_owned()), ("version", version.to_owned())]);

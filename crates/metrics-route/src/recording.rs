@@ -38,9 +38,7 @@ struct GrpcCall {
 impl Recording {
     #[inline]
     pub(crate) fn start<B>(recorder: Arc<Recorder>, request: &mut Request<B>) -> Self {
-        let context = RequestContext::attach(request.extensions_mut()).clone();
-        #[cfg(feature = "axum")]
-        crate::route_label::label(request.extensions());
+        let context = RequestContext::attach(request.extensions_mut());
         let is_grpc = request.method() == Method::POST && grpc::is_grpc(request.headers());
         let grpc_call = is_grpc.then(|| Box::new(GrpcCall { uri: request.uri().clone(), is_real: false }));
         Self {

@@ -1,18 +1,9 @@
 use std::task::{Context, Poll};
 
-use http::{Extensions, Request};
+use http::Request;
 use layer_core::{RequestContext, Route};
 use tower_layer::Layer;
 use tower_service::Service;
-
-#[inline]
-pub(crate) fn label(extensions: &Extensions) {
-    if let Some(route) = Route::matched(extensions)
-        && let Some(context) = RequestContext::of(extensions)
-    {
-        context.set_route(route);
-    }
-}
 
 /// Tells the layers outside an axum `Router` which of its routes took a request, before the handler runs.
 ///
@@ -49,7 +40,11 @@ impl<S: Service<Request<B>>, B> Service<Request<B>> for RouteLabelService<S> {
 
     #[inline]
     fn call(&mut self, request: Request<B>) -> S::Future {
-        label(request.extensions());
+        if let Some(route) = Route::matched(request.extensions())
+            && let Some(context) = RequestContext::of(request.extensions())
+        {
+            context.set_route(route);
+        }
         self.0.call(request)
     }
 }

@@ -55,8 +55,7 @@ impl Runner {
             false
         });
         if must_start {
-            // At error level, so that it marks the check's own events under any filter.
-            let span = tracing::error_span!(parent: None, "health_check", isHealthLog = true, check = self.name);
+            let span = tracing::error_span!(target: layer_core::CONTEXT_TARGET, parent: None, "health_check", isHealthLog = true, check = self.name);
             tokio::spawn(self.clone().run().instrument(span));
         }
         let mut state = self.state.subscribe();

@@ -1,0 +1,60 @@
+//! Makes tags, and decides whether the client's copy is still good.
+
+use std::time::SystemTime;
+
+use http::{HeaderMap, HeaderValue, header::*};
+
+pub(crate) fn tag_of(body: &[u8]) -> HeaderValue {
+    let mut tag = *b"W/\"00000000000000000000000000000000\"";
+    for (pair, byte) in tag[3..35].chunks_exact_mut(2).zip(xxhash_rust::xxh3::xxh3_128(body).to_be_bytes()) {
+        pair.copy_from_slice(&[byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]));
+    }
+    HeaderValue::from_bytes(&tag).expect("hex makes a header value")
+}
+
+pub(crate) fn is_no_store(response: &HeaderMap) -> bool {
+    layer_core::headers::items(response, &CACHE_CONTROL).any(|directive| directive.eq_ignore_ascii_case(b"no-store"))
+}
+
+/// What the client says it has.
+#[derive(Debug)]
+pub(crate) enum Condition {
+    NoneMatch(Vec<HeaderValue>),
+    ModifiedSince(SystemTime),
+}
+
+impl Condition {
+    #[inline]
+    pub(crate) fn of(request: &HeaderMap) -> Option<Self> {
+        if request.contains_key(IF_NONE_MATCH) {
+            return Some(Self::NoneMatch(request.get_all(IF_NONE_MATCH).iter().cloned().collect()));
+        }
+        let mut dates = request.get_all(IF_MODIFIED_SINCE).into_iter();
+        date(dates.next().filter(|_| dates.next().is_none())).map(Self::ModifiedSince)
+    }
+
+    pub(crate) fn is_fresh(&self, response: &HeaderMap) -> bool {
+        match self {
+            Self::ModifiedSince(known) => date(response.get(LAST_MODIFIED)).is_some_and(|modified| modified <= *known),
+            Self::NoneMatch(lines) => {
+                let current = response.get(ETAG).and_then(|tag| opaque_tags(tag.as_bytes()).next());
+                lines.iter().any(|line| line == "*" || opaque_tags(line.as_bytes()).any(|known| Some(known) == current))
+            }
+        }
+    }
+}
+
+fn date(value: Option<&HeaderValue>) -> Option<SystemTime> {
+    httpdate::parse_http_date(value?.to_str().ok()?).ok()
+}
+
+/// The quoted part of each tag in a list, up to the first malformed one. A tag may hold commas.
+fn opaque_tags(mut list: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let tag = &list[list.iter().position(|byte| !b", \t".contains(byte))?..];
+        let quoted = tag.strip_prefix(b"W/").unwrap_or(tag).strip_prefix(b"\"")?;
+        let (opaque, rest) = quoted.split_at(quoted.iter().position(|byte| *byte == b'"')?);
+        list = &rest[1..];
+        Some(opaque)
+    })
+}
