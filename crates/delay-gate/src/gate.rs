@@ -146,7 +146,7 @@ impl Gate {
         self.update(|queue| queue.queued.append(&mut queue.failed));
     }
 
-    /// Keeps the gate shut until the guard is dropped, with no timeout.
+    /// Keeps the gate shut, and queued tasks from starting, until the guard is dropped. It has no timeout.
     pub fn hold(&self) -> Hold {
         self.update(|queue| queue.holds += 1);
         Hold(self.clone())
@@ -187,6 +187,7 @@ impl Gate {
         let mut queue = self.0.queue.lock();
         let result = change(&mut queue);
         while queue.state() == GateState::Shut
+            && queue.holds == 0
             && queue.running.len() < self.0.options.concurrency
             && let Some((place, task)) = queue.queued.pop_first()
         {

@@ -75,7 +75,7 @@ impl Denial {
             }
             Self::Limit(Limit::MaxTimeout) => ("gate_timeout", "The service is still starting"),
             Self::Failed => ("gate_failed", "The service failed to start"),
-            Self::Closed => ("gate_closed", "The service is stopping"),
+            Self::Closed => ("gate_closed", "The service is not taking requests"),
         };
         let mut refusal =
             Refusal::new("gate", StatusCode::SERVICE_UNAVAILABLE, code, message).retry_after(Duration::from_secs(5));

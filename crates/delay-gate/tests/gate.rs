@@ -147,6 +147,17 @@ async fn a_failed_gate_refuses_until_the_task_is_retried() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_hold_keeps_tasks_from_starting() {
+    let gate = Gate::default();
+    let (finished, hold) = (finished_tasks(&gate), gate.hold());
+    add_sleep(&gate, "warm", SECOND);
+    sleep(9 * SECOND).await;
+    drop(hold);
+    ask(&gate).await;
+    assert_eq!(finished(), ["warm at 10s"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn closing_cancels_tasks_and_refuses_waiters() {
     let gate = Gate::default();
     let finished = finished_tasks(&gate);

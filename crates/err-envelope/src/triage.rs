@@ -2,7 +2,7 @@
 
 use std::{
     pin::Pin,
-    task::{Context, Poll, ready},
+    task::{Context, Poll},
 };
 
 use bytes::Bytes;
@@ -81,9 +81,14 @@ pub(crate) struct Reading<B> {
 
 impl<B: Body<Data = Bytes>> Reading<B> {
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>, reporter: &Reporter) -> Poll<Response<Bytes>> {
-        while self.text.len() < MAX_TEXT_BYTES
-            && let Some(Ok(frame)) = ready!(self.body.as_mut().poll_frame(cx))
-        {
+        // A failing upstream's stream may never end, and the text of a 5xx is for the log only.
+        let can_wait = self.head.status().is_client_error() || self.body.size_hint().exact().is_some();
+        while self.text.len() < MAX_TEXT_BYTES {
+            let frame = match self.body.as_mut().poll_frame(cx) {
+                Poll::Pending if can_wait => return Poll::Pending,
+                Poll::Ready(Some(Ok(frame))) => frame,
+                _ => break,
+            };
             let data = frame.into_data().unwrap_or_default();
             self.text.extend_from_slice(&data[..data.len().min(MAX_TEXT_BYTES - self.text.len())]);
         }

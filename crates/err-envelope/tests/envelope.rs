@@ -149,6 +149,11 @@ async fn the_text_of_a_5xx_is_logged_and_not_sent() {
     let logs = Logs::capture();
     assert_eq!(json(&answer(|| (StatusCode::INTERNAL_SERVER_ERROR, "hunter2")).await), hidden_500());
     assert_eq!(logs.only("ERROR")["error"], "hunter2");
+
+    let stalled = || Body::from_stream(stream::pending::<io::Result<&str>>());
+    let app =
+        Router::new().fallback(async move || (StatusCode::BAD_GATEWAY, [("content-type", "text/plain")], stalled()));
+    assert_eq!(json(&call(ErrorLayer::default().layer(app), get("/")).await)["message"], "Bad Gateway");
 }
 
 #[tokio::test]

@@ -24,6 +24,9 @@ pub trait Observer {
     /// The response head is ready. Not called if there never is one.
     fn on_head(&mut self, _status: StatusCode, _headers: &mut HeaderMap, _extensions: &Extensions) {}
 
+    /// The response's body failed. [`on_end`](Self::on_end) follows.
+    fn on_body_error(&mut self, _error: &dyn fmt::Display) {}
+
     /// The body has ended, or the future or the body was dropped.
     fn on_end(self, outcome: &Outcome);
 }
@@ -211,7 +214,7 @@ impl<B: Default, O: Observer> Default for ObservedBody<B, O> {
     }
 }
 
-impl<B: Body, O: Observer> Body for ObservedBody<B, O> {
+impl<B: Body<Error: fmt::Display>, O: Observer> Body for ObservedBody<B, O> {
     type Data = B::Data;
     type Error = B::Error;
 
@@ -229,7 +232,10 @@ impl<B: Body, O: Observer> Body for ObservedBody<B, O> {
                     this.watch.end(Ending::Complete);
                 }
             }
-            Some(Err(_)) => this.watch.end(Ending::Failed),
+            Some(Err(error)) => {
+                this.watch.observer.iter_mut().for_each(|observer| observer.on_body_error(error));
+                this.watch.end(Ending::Failed);
+            }
             None => this.watch.end(Ending::Complete),
         }
         Poll::Ready(polled)

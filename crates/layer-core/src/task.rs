@@ -88,6 +88,12 @@ impl<F: ?Sized> Listeners<F> {
         self.0.write().unwrap_or_else(std::sync::PoisonError::into_inner).push(listener);
     }
 
+    /// Drops every listener, and with them whatever they hold.
+    pub fn clear(&self) {
+        let listeners = std::mem::take(&mut *self.0.write().unwrap_or_else(std::sync::PoisonError::into_inner));
+        drop(listeners);
+    }
+
     /// Calls `tell` with each listener, in the order they were added.
     pub fn each(&self, tell: impl Fn(&F)) {
         let listeners = self.0.read().unwrap_or_else(std::sync::PoisonError::into_inner).clone();

@@ -187,7 +187,7 @@ mod observing {
     /// Polls the body `polls` times, drops it, and returns the one outcome.
     fn outcome(
         request: http::Request<Body>,
-        response: Response<impl http_body::Body + Unpin>,
+        response: Response<impl http_body::Body<Error: Error> + Unpin>,
         polls: usize,
     ) -> Outcome {
         let (sender, outcomes) = channel();
@@ -201,7 +201,7 @@ mod observing {
         outcome
     }
 
-    fn frames(frames: Vec<io::Result<Frame<Bytes>>>) -> impl http_body::Body + Unpin {
+    fn frames(frames: Vec<io::Result<Frame<Bytes>>>) -> impl http_body::Body<Error = io::Error> + Unpin {
         StreamBody::new(stream::iter(frames).chain(stream::pending()))
     }
 

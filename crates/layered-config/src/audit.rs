@@ -55,6 +55,13 @@ impl Config {
             if was_any_read(node) || matches!(node.source, Source::Default | Source::Variable(_)) {
                 continue;
             }
+            if key.contains('.') && known.contains(key) {
+                return Err(ConfigError::new(
+                    key,
+                    Some(&node.source),
+                    "a file takes no dotted keys; nest it, as in {\"a\": {\"b\": 1}}",
+                ));
+            }
             if let Some((nearest, _)) =
                 keys::nearest(key, top_level()).filter(|(nearest, edits)| keys::is_slip(nearest, *edits))
             {

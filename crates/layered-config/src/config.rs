@@ -108,6 +108,23 @@ impl Config {
         entries
     }
 
+    /// The [`entries`](Self::entries) as text for people, a line each: `port = 8080  # the defaults`.
+    pub fn listing(&self) -> String {
+        const ALIGNED_UP_TO: usize = 64;
+        let lines: Vec<_> = self
+            .entries()
+            .into_iter()
+            .map(|entry| (format!("{} = {}", entry.key.escape_debug(), entry.value), entry.source))
+            .collect();
+        let width = lines
+            .iter()
+            .map(|(text, _)| text.chars().count())
+            .filter(|width| *width <= ALIGNED_UP_TO)
+            .max()
+            .unwrap_or(0);
+        lines.iter().map(|(text, source)| format!("{text:width$}  # {source}\n")).collect()
+    }
+
     /// Adds the source to a complaint about a value that had the right type. Its setting is the full key.
     pub fn explain(&self, error: &SettingError) -> ConfigError {
         let key = error.setting();
@@ -115,6 +132,11 @@ impl Config {
             Some(node) => ConfigError::new(key, Some(&node.source), redact::scrub(error.problem(), key, node)),
             None => ConfigError::new(key, None, error.problem()),
         }
+    }
+
+    /// Whether both hold the same values, wherever those came from.
+    pub fn same_as(&self, other: &Self) -> bool {
+        self.0.root.same_as(&other.0.root)
     }
 
     pub(crate) fn node(&self, key: &str) -> Option<&Node> {

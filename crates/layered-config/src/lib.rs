@@ -15,6 +15,7 @@ mod parse;
 mod redact;
 mod references;
 mod sources;
+mod switch;
 mod variables;
 mod watch;
 
@@ -26,4 +27,5 @@ pub use live::{Live, LiveConfig};
 pub use mode::Mode;
 pub use node::Source;
 pub use sources::Sources;
+pub use switch::Switch;
 pub use watch::ChangeOptions;

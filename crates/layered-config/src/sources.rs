@@ -184,7 +184,17 @@ impl Sources {
                     root.merge(section.at([key.as_str()].into_iter(), false));
                 }
             }
-            root.merge(tree);
+            let has_secrets = root.find("secret").is_some_and(|(section, _)| section.map().is_some());
+            match tree.find("secret").map(|(node, _)| node) {
+                // Frameworks set `APP_SECRET` for their own ends, and it must not wipe `secret.d`.
+                Some(node @ Node { source: Source::Variable(_), value: Value::Text(_), .. }) if has_secrets => {
+                    warnings.push(ConfigError::in_source(
+                        &node.source,
+                        "skipped, since `secret` is a section; name a key in it",
+                    ));
+                }
+                _ => root.merge(tree),
+            }
         }
         let root = references::resolve(&root)?;
         root.find("secret").inspect(|(secrets, _)| secrets.mark_secret());

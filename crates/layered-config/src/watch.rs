@@ -100,10 +100,15 @@ impl LiveConfig {
             let was_read = [first, &config].iter().any(|config| config.node(key).is_some_and(Node::was_read));
             was_read && !subscribed.iter().any(|section| keys::is_within(key, section))
         };
+        let is_new =
+            |key: &str| first.node(key).is_none() && changed.iter().any(|changed| keys::is_within(changed, key));
         tracing::info!(keys = list(changed.iter()), "the config changed");
         let outdated = list(changed_keys(first, &config).iter().filter(needs_restart));
         if !outdated.is_empty() {
             tracing::warn!(keys = outdated, "these keys need a restart to take effect");
+        }
+        for warning in config.warnings().iter().filter(|warning| warning.key().is_some_and(is_new)) {
+            tracing::warn!("config: {warning}");
         }
         self.0.listeners.each(|listener| listener(&config));
     }

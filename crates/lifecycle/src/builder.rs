@@ -7,6 +7,7 @@ use tower_layer::Layer;
 use crate::{
     ClientBody, Exit, Handle, LifecycleOptions, LimitsLayer, RequestBody, Servable,
     connection::{Spawn, spawner},
+    handle::Owner,
     hooks::{Hooks, Job},
 };
 
@@ -14,7 +15,7 @@ use crate::{
 #[must_use = "nothing runs until `serve` is awaited"]
 pub struct Lifecycle {
     pub(crate) options: LifecycleOptions,
-    pub(crate) handle: Handle,
+    pub(crate) owner: Owner,
     pub(crate) hooks: Hooks,
     pub(crate) listener: Option<std::net::TcpListener>,
     pub(crate) admin: Option<Spawn>,
@@ -29,13 +30,13 @@ impl Lifecycle {
     /// Checks `options`.
     pub fn new(options: LifecycleOptions) -> Result<Self, SettingError> {
         options.check()?;
-        let handle = Handle::new(&options.server);
-        Ok(Self { options, handle, hooks: Hooks::default(), listener: None, admin: None, handles_signals: true })
+        let owner = Owner(Handle::new(&options.server));
+        Ok(Self { options, owner, hooks: Hooks::default(), listener: None, admin: None, handles_signals: true })
     }
 
     /// A handle for reading the address and the phase, and for stopping from code.
     pub fn handle(&self) -> Handle {
-        self.handle.clone()
+        self.owner.0.clone()
     }
 
     /// Adds a start hook. They run one after another, in the order they were added.
@@ -100,7 +101,7 @@ impl Lifecycle {
 
     /// The limits for [`serve_stack`](Self::serve_stack). They also refuse requests after a failed start.
     pub fn limits(&self) -> LimitsLayer {
-        LimitsLayer::checked(self.options.server.clone(), self.handle.0.has_start_failed.clone())
+        LimitsLayer::checked(self.options.server.clone(), self.handle().0.has_start_failed.clone())
     }
 
     /// Serves a stack that has the [`limits`](Self::limits) somewhere inside, so that probes can stand outside them.

@@ -133,3 +133,17 @@ impl Handle {
         self.0.status.lock().exit.borrow().clone()
     }
 }
+
+/// The lifecycle's own handle. When it drops, the others learn that nothing more will happen.
+#[derive(Debug)]
+pub(crate) struct Owner(pub(crate) Handle);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        let shared = &self.0.0;
+        shared.addrs.send_modify(|addrs| _ = addrs.get_or_insert_default());
+        // Listeners often hold a handle, or something that does.
+        shared.on_phase.clear();
+        shared.on_run.clear();
+    }
+}

@@ -3,12 +3,17 @@
 use std::{
     fmt, io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    pin::pin,
+    task::{Context, Poll, Waker},
     time::Duration,
 };
 
 use layer_core::Peer;
 use socket2::{Domain, SockRef, TcpKeepalive, Type};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::{
+    io::Interest,
+    net::{TcpListener, TcpStream},
+};
 use tokio_util::either::Either;
 
 /// The kernel lowers this to its own limit.
@@ -133,6 +138,16 @@ impl fmt::Display for Listener {
     }
 }
 
+/// Whether the runtime has seen the peer close its side, even behind data that is still unread.
+pub(crate) fn has_hung_up(socket: &Socket) -> bool {
+    let cx = &mut Context::from_waker(Waker::noop());
+    let readiness = match socket {
+        Either::Left(socket) => pin!(socket.ready(Interest::READABLE)).poll(cx),
+        Either::Right(socket) => pin!(socket.ready(Interest::READABLE)).poll(cx),
+    };
+    matches!(readiness, Poll::Ready(Ok(ready)) if ready.is_read_closed())
+}
+
 fn tuned(socket: TcpStream, peer: SocketAddr) -> (Socket, Peer) {
     let _ = socket.set_nodelay(true);
     (Either::Left(socket), peer.into())
@@ -164,6 +179,9 @@ fn bind(addr: SocketAddr) -> io::Result<TcpListener> {
     socket.set_reuse_address(cfg!(unix))?;
     // Accepted sockets inherit it. It finds dead peers of silent streams and upgraded sockets.
     socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(60)))?;
+    // Or a slow reader would look stalled until it had taken a third of a buffer of megabytes.
+    #[cfg(target_os = "linux")]
+    let _ = socket.set_tcp_notsent_lowat(256 * 1024);
     socket.set_nonblocking(true)?;
     socket.bind(&addr.into())?;
     socket.listen(BACKLOG.into())?;

@@ -111,7 +111,7 @@ impl Lifecycle {
 
     async fn listen(&mut self, spawn: Spawn) -> Result<(Server, Option<Server>), Exit> {
         const MAX_ADMIN_CONNECTIONS: usize = 256;
-        let (options, shared) = (&self.options, &self.handle.0);
+        let (options, shared) = (&self.options, &self.owner.0.0);
         let main = match self.listener.take() {
             Some(listener) => Listener::adopt(listener),
             None => Listener::bind(options.host.as_deref(), options.port, "port").await,
@@ -169,4 +169,6 @@ async fn obey(signals: Option<Signals>, handle: &Handle, hurry: &CancellationTok
     signals.next().await;
     hurry.cancel();
     signals.next().await;
+    #[cfg(unix)]
+    crate::signals::default_action::apply_soon();
 }

@@ -1,33 +1,58 @@
-//! Signals this very process, so it is a test binary of its own.
+//! Signals on a real process: this test binary, run again.
 #![cfg(unix)]
 
 use std::{future::pending, time::Duration};
 
 use layer_contract::{
     App,
-    support::{soon, until},
+    support::{Launch, Process, Signal},
 };
-use lifecycle::{Lifecycle, LifecycleOptions, Phase};
-use rustix::process::{Signal, getpid, kill_process};
+use lifecycle::{Lifecycle, LifecycleOptions};
 
-#[tokio::test]
-async fn a_second_signal_skips_to_the_stop_hooks_and_a_third_ends_at_once() {
-    let forever = Duration::from_secs(3600);
-    let (hook_started, in_hook) = tokio::sync::oneshot::channel();
-    let options = LifecycleOptions::development().port(0).shutdown_delay(forever).shutdown_timeout(forever);
-    let lifecycle = Lifecycle::new(options).unwrap().on_stop("hangs", async {
-        hook_started.send(()).unwrap();
-        pending().await
+const FOREVER: Duration = Duration::from_secs(3600);
+
+/// The child's part: a service whose runtime can never be dropped, and whose stop hook may hang.
+fn serve(hook_hangs: bool) {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    runtime.spawn_blocking(|| std::thread::sleep(FOREVER));
+    let options = LifecycleOptions::development().port(0).shutdown_delay(FOREVER).shutdown_timeout(FOREVER);
+    let lifecycle = Lifecycle::new(options).unwrap().on_start("say", async {
+        println!("started");
+        Ok(())
     });
-    let handle = lifecycle.handle();
-    let exit = tokio::spawn(lifecycle.serve(App::default()));
-    handle.addr().await;
+    lifecycle.handle().on_phase(|phase| println!("{phase:?}"));
+    let hook = async move {
+        println!("in the hook");
+        if hook_hangs { pending().await } else { Ok(()) }
+    };
+    let exit = runtime.block_on(lifecycle.on_stop("hook", hook).serve(App::default()));
+    println!("returned {}: {exit}", exit.code());
+}
 
-    kill_process(getpid(), Signal::TERM).unwrap();
-    until(async || handle.phase() == Phase::Draining).await;
-    kill_process(getpid(), Signal::INT).unwrap();
-    soon(in_hook).await.unwrap();
-    kill_process(getpid(), Signal::TERM).unwrap();
-    let exit = soon(exit).await.unwrap();
-    assert_eq!((exit.code(), exit.to_string().as_str()), (1, "stopped at once by a third signal"));
+async fn after_two_signals(hook: &str) -> Process {
+    let child = Launch::new(std::env::current_exe().unwrap()).args(&["--nocapture"]).env("CHILD_HOOK", hook).spawn();
+    for (sign, signal) in [("started", Signal::TERM), ("Draining", Signal::INT)] {
+        child.prints(sign).await;
+        child.signal(signal);
+    }
+    child.prints("in the hook").await;
+    child
+}
+
+#[test]
+fn a_second_signal_skips_to_the_stop_hooks_and_a_third_ends_even_a_blocked_process() {
+    if let Ok(hook) = std::env::var("CHILD_HOOK") {
+        return serve(hook == "hangs");
+    }
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let ended = after_two_signals("hangs").await.terminate().await;
+        assert!(
+            ended.code.is_none() && ended.stdout.contains("returned 1: stopped at once by a third signal"),
+            "{ended:?}"
+        );
+
+        let stopped = after_two_signals("ends").await;
+        stopped.prints("returned 0").await;
+        assert_eq!(stopped.terminate().await.code, None);
+    });
 }

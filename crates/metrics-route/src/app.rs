@@ -3,7 +3,10 @@
 use std::collections::HashSet;
 
 use layer_core::SettingError;
-use prometheus_client::registry::{Metric, Registry};
+use prometheus_client::{
+    metrics::MetricType,
+    registry::{Metric, Registry},
+};
 
 use crate::{AppMetricsOptions, Counter, Gauge, Histogram, Labelled, MetricOverride, Metrics};
 
@@ -43,6 +46,14 @@ impl Catalog {
         self.override_of(name).and_then(|given| given.help.as_deref()).unwrap_or(in_code)
     }
 
+    /// Only the names that a built-in family could have are worth a look at the registry.
+    fn is_built_in(&self, name: &str) -> bool {
+        let mut text = String::new();
+        ["http_", "task_", "process_", "tokio_", "log_", "build"].iter().any(|start| name.starts_with(start))
+            && prometheus_client::encoding::text::encode(&mut text, &self.registry).is_ok()
+            && text.contains(&format!("# TYPE {name} "))
+    }
+
     fn add<M: Metric + Clone>(
         &mut self,
         name: &str,
@@ -51,7 +62,10 @@ impl Catalog {
         metric: M,
     ) -> Result<M, SettingError> {
         // The encoder appends `_total` to counters and a full stop to help texts.
-        let full_name = format!("{}{}", self.options.prefix, name.trim_end_matches("_total"));
+        let is_counter = matches!(metric.metric_type(), MetricType::Counter);
+        let full_name =
+            format!("{}{}", self.options.prefix, name.strip_suffix("_total").filter(|_| is_counter).unwrap_or(name));
+        let has_reserved_end = ["_total", "_count", "_sum", "_bucket"].iter().any(|end| full_name.ends_with(end));
         let help = self.help(name, help).trim_end_matches('.').to_owned();
         let is_reserved = |label: &str| label == "le" || label.starts_with("__");
         let is_bad =
@@ -62,8 +76,10 @@ impl Catalog {
             format!(
                 "{label:?} cannot be a label of {name:?}; use distinct names of letters, digits and `_`, and not `le`"
             )
-        } else if !self.names.insert(full_name.clone()) {
-            format!("there is a metric named {full_name:?} already; clone that one")
+        } else if has_reserved_end {
+            format!("{name:?} ends like the series that Prometheus derives from a metric; leave out its last word")
+        } else if self.is_built_in(&full_name) || !self.names.insert(full_name.clone()) {
+            format!("there is a metric named {full_name:?} already; clone that one, or choose another name")
         } else {
             self.registry.register(full_name, help, metric.clone());
             return Ok(metric);

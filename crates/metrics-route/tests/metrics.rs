@@ -355,6 +355,9 @@ fn bad_settings_and_names_are_refused() {
             .all(|labels| metrics.counter_by("new", "", labels).is_err())
     );
     assert!(metrics.histogram("new", "", &[f64::NAN]).is_err());
+    assert!(["items_total", "wait_count"].into_iter().all(|name| metrics.gauge(name, "").is_err()));
+    let bare = Metrics::with_app_options(MetricsOptions::default(), AppMetricsOptions::default().prefix("")).unwrap();
+    assert!(bare.counter("http_requests", "").is_err() && bare.counter("http_calls", "").is_ok());
 }
 
 #[cfg(feature = "serde")]

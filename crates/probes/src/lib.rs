@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod ask;
 mod check;
 mod history;
 mod monitor;
@@ -9,6 +10,7 @@ mod runner;
 
 use std::sync::Arc;
 
+pub use ask::ask;
 pub use check::Check;
 pub use history::History;
 use layer_core::task::TaskRun;

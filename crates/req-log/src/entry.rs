@@ -68,6 +68,10 @@ impl Observer for Entry {
         self.span.in_scope(poll)
     }
 
+    fn on_body_error(&mut self, error: &dyn std::fmt::Display) {
+        tracing::error!(target: "req_log", parent: &self.span, %error, "the response body failed");
+    }
+
     fn on_end(self, outcome: &Outcome) {
         let (status, route) = (outcome.status(), self.context.route());
         let is_routine = status < 400 && route.is_some_and(|route| route.kind() == RouteKind::Operational);

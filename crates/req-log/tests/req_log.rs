@@ -86,6 +86,15 @@ async fn an_abandoned_request_is_logged_once_as_aborted() {
 }
 
 #[tokio::test]
+async fn a_body_that_fails_logs_its_cause() {
+    let logs = Logs::capture();
+    let app = Router::new().fallback(async || Body::from_stream(stream::iter([Err::<&str, _>("disk gone")])));
+    let response = tower::ServiceExt::oneshot(RequestLogLayer::default().layer(app), get("/")).await.unwrap();
+    axum::body::to_bytes(Body::new(response.into_body()), 9).await.unwrap_err();
+    assert_eq!((&logs.only("ERROR")["error"], &logs.only("INFO")["status"]), (&json!("disk gone"), &json!(500)));
+}
+
+#[tokio::test]
 async fn a_grpc_call_shows_its_status() {
     let logs = Logs::capture();
     let app = service_fn(async |_| Ok::<_, Infallible>(grpc::trailers_only(5, "").map(Body::from)));

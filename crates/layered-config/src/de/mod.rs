@@ -67,6 +67,18 @@ impl<'a> Reader<'a> {
         }
     }
 
+    fn boolean(&self) -> Option<bool> {
+        match self.value() {
+            Value::Bool(value) => Some(*value),
+            Value::Text(text) | Value::Number(text) => match text.trim().to_ascii_lowercase().as_str() {
+                "true" | "1" | "yes" | "on" => Some(true),
+                "false" | "0" | "no" | "off" => Some(false),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
     fn float(&self) -> Result<f64, Error> {
         self.number().filter(|number: &f64| number.is_finite()).ok_or_else(|| Error::expected("a number"))
     }
@@ -167,16 +179,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let value = match self.value() {
-            Value::Bool(value) => Some(*value),
-            Value::Text(text) | Value::Number(text) => match text.trim().to_ascii_lowercase().as_str() {
-                "true" | "1" | "yes" | "on" => Some(true),
-                "false" | "0" | "no" | "off" => Some(false),
-                _ => None,
-            },
-            _ => None,
-        };
-        visitor.visit_bool(value.ok_or_else(|| Error::expected("true or false"))?)
+        visitor.visit_bool(self.boolean().ok_or_else(|| Error::expected("true or false"))?)
     }
 
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -205,7 +208,10 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         if name == Secret::SERDE_NAME {
             self.node.inspect(|node| node.mark_secret());
         }
-        visitor.visit_newtype_struct(self)
+        match self.boolean().filter(|_| name == crate::switch::SERDE_NAME) {
+            Some(is_on) => visitor.visit_bool(is_on),
+            None => visitor.visit_newtype_struct(self),
+        }
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {

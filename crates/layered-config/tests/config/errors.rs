@@ -108,6 +108,7 @@ fn an_unknown_key_or_a_near_miss_is_an_error_with_the_nearest_key() {
     );
     assert!(error_in(r#"{"server": {"timeout": 1}}"#).ends_with("the nearest is `idleTimeout`, of idleTimeout, ports"));
     assert_eq!(error_in(r#"{"prot": 1}"#), "`prot` from default.json:1: unknown key; did you mean `port`?");
+    assert!(error_in(r#"{"server.idleTimeout": 1, "server": {}}"#).contains("nest it"));
     assert!(error_in(r#"{"shutdown_delay": 1}"#).ends_with("did you mean `shutdownDelay`?"));
 }
 

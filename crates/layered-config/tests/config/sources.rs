@@ -25,7 +25,7 @@ fn each_source_beats_those_before_it() {
     ]);
     let port = |sources: Sources| sources.load().unwrap().get::<u16>("port").unwrap();
     let both = [("PORT", "2"), ("APP_PORT", "3")];
-    assert_eq!(value(&folder.load(), "secret.a"), "mounted");
+    assert_eq!(value(&folder.sources(&[("APP_SECRET", "a framework's")]).load().unwrap(), "secret.a"), "mounted");
     assert_eq!(port(folder.sources(&[("PORT", "")])), 1);
     assert_eq!(port(folder.sources(&both[..1])), 2);
     assert_eq!(port(folder.sources(&both)), 3);

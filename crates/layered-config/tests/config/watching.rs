@@ -123,6 +123,11 @@ async fn a_change_reaches_handlers_and_names_the_keys_that_need_a_restart() {
     assert_eq!(call(app, get("/")).await.body(), "new");
     assert_eq!(logs.only("INFO")["keys"], "motto, port, size");
     assert_eq!(logs.only("WARN")["keys"], "port");
+
+    let logs = Logs::capture();
+    folder.write("default.json", r#"{"size": 3, "port": 1, "motto": "new", "szie": 4}"#);
+    watched.next_size().await;
+    assert!(logs.only("WARN")["message"].as_str().unwrap().ends_with("the nearest known key is `size`"));
 }
 
 #[test]

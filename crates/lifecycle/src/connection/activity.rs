@@ -48,6 +48,8 @@ pub(crate) struct Connection {
 
     requests: AtomicU32,
     awaited_bodies: AtomicU32,
+    /// HTTP/2 responses that wait for flow control before they may go on.
+    parked_responses: AtomicU32,
     unsent_chunks: AtomicU32,
     progress_at: AtomicU64,
     head_since: Stamp,
@@ -55,7 +57,9 @@ pub(crate) struct Connection {
     sent_away_at: Stamp,
     has_served: AtomicBool,
     has_new_bytes: AtomicBool,
+    has_untouched_body: AtomicBool,
     has_unread_body: AtomicBool,
+    must_look_for_hang_up: AtomicBool,
     is_http2: AtomicBool,
     is_upgraded: AtomicBool,
 
@@ -76,6 +80,7 @@ impl Connection {
             key,
             requests: 0.into(),
             awaited_bodies: 0.into(),
+            parked_responses: 0.into(),
             unsent_chunks: 0.into(),
             progress_at: now.into(),
             head_since: Stamp((now + 1).into()),
@@ -83,7 +88,9 @@ impl Connection {
             sent_away_at: Stamp::default(),
             has_served: false.into(),
             has_new_bytes: false.into(),
+            has_untouched_body: false.into(),
             has_unread_body: false.into(),
+            must_look_for_hang_up: false.into(),
             is_http2: false.into(),
             is_upgraded: false.into(),
             is_nudged: false.into(),
@@ -117,7 +124,7 @@ impl Connection {
         }
     }
 
-    fn head_ended(&self) {
+    pub(super) fn head_ended(&self) {
         self.has_new_bytes.store(false, Relaxed);
         self.head_since.set(None);
     }
@@ -156,6 +163,26 @@ impl Connection {
         self.has_unread_body.store(true, Relaxed);
     }
 
+    pub(super) fn body_untouched(&self, is_untouched: bool) {
+        self.has_untouched_body.store(is_untouched, Relaxed);
+    }
+
+    /// hyper reads nothing behind a body that nobody reads, and so cannot see its client leave.
+    pub(super) fn look_for_hang_up(&self) {
+        if self.has_untouched_body.load(Relaxed) && !self.is_http2() {
+            self.must_look_for_hang_up.store(true, Relaxed);
+            self.nudge();
+        }
+    }
+
+    pub(super) fn must_look_for_hang_up(&self) -> bool {
+        self.must_look_for_hang_up.load(Relaxed) && self.must_look_for_hang_up.swap(false, Relaxed)
+    }
+
+    pub(super) fn response_parked(&self, is_parked: bool) {
+        self.parked_responses.fetch_add(if is_parked { 1 } else { u32::MAX }, Release);
+    }
+
     pub(super) fn chunk_queued(&self) {
         if self.unsent_chunks.load(Relaxed) == 0 {
             self.progress();
@@ -176,7 +203,7 @@ impl Connection {
     }
 
     pub(super) fn is_last_request(&self) -> bool {
-        self.is_over_capacity || self.registry.is_draining()
+        self.is_over_capacity || self.registry.is_draining() || self.has_unread_body.load(Relaxed)
     }
 
     /// Whether the client is likely still sending something that we will not read.
@@ -188,10 +215,13 @@ impl Connection {
     pub(super) fn wait(&self) -> Option<(Wait, Millis)> {
         let (requests, awaited) = (self.requests.load(Acquire), self.awaited_bodies.load(Acquire));
         let (unsent, progress_at) = (self.unsent_chunks.load(Acquire), self.progress_at.load(Relaxed));
-        if let Some(since) = self.blocked_since.get().or((unsent > 0).then_some(progress_at)) {
+        let parked = self.parked_responses.load(Acquire);
+        if let Some(since) = self.blocked_since.get() {
             Some((Wait::Send, since))
-        } else if self.is_upgraded() || requests > awaited {
+        } else if self.is_upgraded() || requests > awaited + parked {
             None
+        } else if unsent + parked > 0 {
+            Some((Wait::Send, progress_at))
         } else if requests > 0 {
             Some((Wait::Body, progress_at))
         } else {

@@ -5,7 +5,7 @@ use super::{Connections, activity::Connection, policy::Millis};
 /// The connections that could make room, best last. One scan serves many evictions.
 #[derive(Default)]
 pub(crate) struct EvictionQueue {
-    candidates: Vec<((bool, Millis), Weak<Connection>)>,
+    candidates: Vec<((u8, Millis), Weak<Connection>)>,
     next_scan: Millis,
 }
 

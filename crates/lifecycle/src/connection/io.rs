@@ -15,7 +15,7 @@ use tokio::{
 };
 
 use super::activity::{Connection, Side};
-use crate::listener::Socket;
+use crate::listener::{Socket, has_hung_up};
 
 pub(super) struct Watched {
     socket: Socket,
@@ -98,6 +98,10 @@ impl AsyncWrite for Watched {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // hyper flushes on every turn, so this is where a nudge reaches the socket.
+        if self.connection.must_look_for_hang_up() && has_hung_up(&self.socket) {
+            return Poll::Ready(Err(io::ErrorKind::ConnectionReset.into()));
+        }
         Pin::new(&mut self.socket).poll_flush(cx)
     }
 

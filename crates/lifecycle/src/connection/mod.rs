@@ -5,16 +5,17 @@
 //! arrived, decides whether it still is.
 
 mod activity;
-mod body;
 mod eviction;
 mod io;
 mod policy;
 mod registry;
+mod request_body;
+mod response_body;
 mod serve;
 
-pub use body::ClientBody;
-pub(crate) use body::MayBeSilent;
 pub(crate) use eviction::EvictionQueue;
 pub(crate) use registry::Connections;
+pub use request_body::ClientBody;
+pub(crate) use request_body::MayBeSilent;
 pub use serve::Servable;
 pub(crate) use serve::{OverCapacity, Spawn, spawner};

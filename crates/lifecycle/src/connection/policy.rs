@@ -34,10 +34,15 @@ pub(super) struct Snapshot {
 
 impl Snapshot {
     /// Lower ranks make room first. None if the connection counts as active.
-    pub(super) fn eviction_rank(&self, now: Millis) -> Option<(bool, Millis)> {
+    pub(super) fn eviction_rank(&self, now: Millis) -> Option<(u8, Millis)> {
         let (wait, since) = self.wait?;
-        let has_request = matches!(wait, Wait::Body | Wait::Send);
-        (now.saturating_sub(since) >= if has_request { 1000 } else { 250 }).then_some((has_request, since))
+        let (class, patience) = match wait {
+            Wait::Idle | Wait::Head => (0, 250),
+            Wait::Body => (1, 1000),
+            // A slow reader opens its window in large steps.
+            Wait::Send => (2, 5000),
+        };
+        (now.saturating_sub(since) >= patience).then_some((class, since))
     }
 }
 
@@ -92,10 +97,10 @@ impl Policy {
         }
     }
 
-    /// A deadline that is not known yet cannot fall sooner than this.
+    /// A deadline that is not known yet cannot fall sooner than this. Within it, a client that has left is noticed.
     pub(super) fn horizon(&self) -> Millis {
         match self.stage {
-            Stage::Listening => self.header_timeout.min(self.idle_timeout).min(self.send_timeout),
+            Stage::Listening => self.header_timeout.min(self.idle_timeout).min(self.send_timeout).min(1000),
             Stage::Closing(_) | Stage::Cutting => 0,
         }
     }
@@ -161,6 +166,6 @@ mod tests {
         let rank = |wait, since| http1(wait, since).eviction_rank(2000);
         assert!(rank(Wait::Idle, 1000).unwrap() < rank(Wait::Head, 1750).unwrap());
         assert!(rank(Wait::Head, 1750).unwrap() < rank(Wait::Body, 0).unwrap());
-        assert_eq!((rank(Wait::Idle, 1751), rank(Wait::Send, 1001)), (None, None));
+        assert_eq!((rank(Wait::Idle, 1751), rank(Wait::Body, 1001), rank(Wait::Send, 0)), (None, None, None));
     }
 }

@@ -150,6 +150,7 @@ impl Connections {
         let (now, policy) = (self.now(), self.policy());
         let mut next = policy.horizon();
         for connection in self.list() {
+            connection.look_for_hang_up();
             if let Some((deadline, _)) = policy.deadline(&connection.snapshot()) {
                 if deadline <= now {
                     connection.nudge();
@@ -157,7 +158,7 @@ impl Connections {
                 next = next.min(deadline.saturating_sub(now));
             }
         }
-        // A deadline may be a twentieth late, so that many close ones share a sweep.
-        next.max((policy.horizon() / 20).clamp(10, 500))
+        // A deadline may be a little late, so that many close ones share a sweep.
+        next.max((policy.horizon() / 20).max(10))
     }
 }

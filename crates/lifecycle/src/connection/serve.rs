@@ -2,6 +2,7 @@
 
 use std::{
     cell::RefCell,
+    fmt::Display,
     future::poll_fn,
     pin::Pin,
     sync::Arc,
@@ -26,8 +27,8 @@ use tower_service::Service;
 use super::{
     ClientBody,
     activity::{Connection, Side},
-    body::SentBody,
     io::Watched,
+    response_body::{SentBody, Stream},
 };
 use crate::{ServerOptions, drain::ask_to_close, listener::Socket};
 
@@ -43,7 +44,7 @@ pub trait Servable<B>:
     + 'static
 {
     /// The body of its responses.
-    type Body: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static;
+    type Body: Body<Data = Bytes, Error: Into<BoxError> + Display> + Send + 'static;
 }
 
 #[diagnostic::do_not_recommend]
@@ -56,7 +57,7 @@ where
             Future: Send + 'static,
         >,
     S: Clone + Send + 'static,
-    ResBody: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    ResBody: Body<Data = Bytes, Error: Into<BoxError> + Display> + Send + 'static,
 {
     type Body = ResBody;
 }
@@ -204,6 +205,8 @@ impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for SendFuture<F> 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        this.future.poll(cx).map_ok(|response| response.map(|body| SentBody { body, http2: this.http2.take() }))
+        this.future
+            .poll(cx)
+            .map_ok(|response| response.map(|body| SentBody { body, http2: this.http2.take().map(Stream::of) }))
     }
 }

@@ -67,6 +67,53 @@ async fn a_client_that_stops_reading_is_cut_off() {
 }
 
 #[tokio::test]
+async fn an_unread_http2_stream_does_not_cut_off_a_working_one() {
+    let server = Running::with(patient().send_timeout(SHORT)).await;
+    let (mut http2, connection) = h2::client::handshake(TcpStream::connect(server.addr).await.unwrap()).await.unwrap();
+    tokio::spawn(connection);
+    let mut ask = |path| http2.send_request(Request::get(format!("http://x{path}")).body(()).unwrap(), true).unwrap();
+    let (working, (flood, _), (big, _)) = (ask("/hang"), ask("/flood"), ask("/big"));
+    let _unread = (flood.await.unwrap(), big.await.unwrap());
+
+    // This one stalls later, so the first would have been cut by the time that it is.
+    let _http1 = server.send("GET /flood HTTP/1.1\r\n\r\n").await;
+    until(async || server.handle.connections().timed_out > 0).await;
+    assert_eq!(server.handle.connections().timed_out, 1);
+    drop(working);
+    until(async || server.handle.connections().timed_out == 2).await;
+}
+
+fn post_of(path: &str, size: usize) -> String {
+    format!("POST {path} HTTP/1.1\r\ncontent-length: {size}\r\n\r\n{}", "x".repeat(size))
+}
+
+#[tokio::test]
+async fn after_an_unread_body_the_connection_goes_on_or_says_that_it_will_not() {
+    let server = Running::with(patient()).await;
+    let mut socket = server.send(&post_of("/hello", 200_000)).await;
+    assert!(!read_until(&mut socket, "hello").await.contains("connection: close"));
+    ask_again(&mut socket).await;
+
+    let held_back = "POST /hello HTTP/1.1\r\nexpect: 100-continue\r\ncontent-length: 5\r\n\r\n";
+    for request in [&post_of("/hello", 300_000), held_back] {
+        assert!(read_to_close(&mut server.send(request).await).await.contains("connection: close"));
+    }
+}
+
+#[tokio::test]
+async fn a_client_that_leaves_is_noticed_behind_a_body_that_nobody_reads() {
+    let holds_the_body = async |request: axum::extract::Request| {
+        let _unread = request;
+        std::future::pending::<()>().await;
+    };
+    let server = Running::serving(lifecycle(options()), axum::Router::new().fallback(holds_the_body)).await;
+    let socket = server.send(&post_of("/", 40_000)).await;
+    until(async || server.handle.connections().open == 1).await;
+    drop(socket);
+    until(async || server.handle.connections().open == 0).await;
+}
+
+#[tokio::test]
 async fn a_head_over_the_limit_gets_431() {
     let server = Running::with(patient().max_header_bytes(1000)).await;
     let head_of = |size: usize| format!("GET / HTTP/1.0\r\nx: {}\r\n\r\n", "a".repeat(size - 23));
