@@ -38,11 +38,6 @@ impl<T: Send + 'static> TestServer<T> {
         self.addr
     }
 
-    /// Whether it has ended.
-    pub fn has_ended(&self) -> bool {
-        self.task.is_finished()
-    }
-
     /// A GET. Await it to send it.
     pub fn get(&self, path: &str) -> Call {
         self.request(Method::GET, path)

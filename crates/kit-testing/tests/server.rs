@@ -19,7 +19,6 @@ async fn servers_run_side_by_side_and_stop_when_told_or_dropped() {
     let (first, second) = (serving("first"), serving("second"));
     assert_eq!(first.get("/").await.text(), "first GET ");
     assert_eq!(second.request(http::Method::PUT, "/").json(&[1]).await.text(), "second PUT [1]");
-    assert!(!first.has_ended());
 
     let addr = second.addr();
     first.stop().await.unwrap();

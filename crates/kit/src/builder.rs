@@ -1,236 +1,118 @@
-use std::sync::Arc;
+use std::io::{self, Write};
 
-use axum::Router;
-use delay_gate::Gate;
-use layer_core::{SettingError, task::TaskResult};
-use layered_config::{Live, LiveConfig, Sources};
-use lifecycle::{CancellationToken, Exit, Handle, Lifecycle, LimitsLayer};
-use metrics_route::Metrics;
-use probes::{Check, Probes};
-use serde::de::DeserializeOwned;
+use layered_config::{Config, LiveConfig, Sources};
+use lifecycle::Exit;
+use log_output::{Fields, FlushGuard};
+use tracing_subscriber::{Layer, Registry};
 
 use crate::{
-    App, Package, PresetLayer,
-    app::ErasedApp,
-    logging,
+    Kit, Package,
+    logging::LogSetup,
     parts::Parts,
-    settings::{Settings, refuse_leftovers},
-    stack::Layers,
+    settings::Settings,
     wiring::{self, Phases},
 };
 
-/// The preset, with its config loaded, ready to [`serve`](Self::serve) an app.
-///
-/// Nothing here panics or exits. A mistake in the config or the set-up is kept, and comes back as
-/// the [`Exit`] of `serve`, or of the first method that reads config.
+/// What must be known before the config is loaded and logging starts. From [`Kit::builder`].
 #[derive(Debug)]
-#[must_use = "nothing runs until `serve` is awaited"]
-pub struct Kit {
-    /// After a failure, the parts are defaults that never run.
-    pub(crate) live: Result<LiveConfig, Exit>,
-    pub(crate) parts: Parts,
-    pub(crate) phases: Arc<Phases>,
-    pub(crate) shutdown: CancellationToken,
-    /// Whether a hook or task was added, which only `serve` would run.
-    pub(crate) has_jobs: bool,
+#[must_use]
+pub struct KitBuilder {
+    pub(crate) package: Package,
+    pub(crate) sources: Sources,
+    pub(crate) logs: LogSetup,
+    /// An error ends the program before it has done anything, as `--help` does.
+    pub(crate) command: Result<Command, Exit>,
 }
 
-impl Kit {
-    /// Loads config from `./config` and the environment, and sets up logging.
-    pub fn new(package: Package) -> Self {
-        Self::with_config(package, Sources::new())
-    }
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the command line asks for the others"))]
+pub(crate) enum Command {
+    Serve,
+    Inspect(Inspection),
+    /// Calls the probe whose path this gives.
+    Probe(fn(&Settings) -> &str),
+}
 
-    /// Like [`new`](Self::new), with your own config sources: another folder, extra files, defaults, overrides.
-    pub fn with_config(package: Package, sources: Sources) -> Self {
-        layer_core::panic::install_hook();
-        let loaded =
-            Settings::sources(package, sources).load().and_then(|config| Ok((Parts::from_config(&config)?, config)));
-        let (parts, live) = match loaded {
-            Ok((parts, config)) => (parts, Ok(LiveConfig::new(config))),
-            Err(error) => {
-                (Parts::new(Settings::default()).expect("the defaults are valid"), Err(Exit::bad_config(error)))
-            }
+/// It waits for `serve`, because only then has the app read its own sections.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Inspection {
+    pub(crate) prints_values: bool,
+}
+
+impl Inspection {
+    pub(crate) fn report(self, config: &Config) -> Exit {
+        let text = if self.prints_values {
+            config.listing()
+        } else {
+            format!("The config is valid in {} mode.\n", config.mode())
         };
-        match (&live, parts.settings.log.filter()) {
-            (Ok(live), Ok(filter)) => logging::install(filter, live),
-            _ => parts.gate.close(),
-        }
-        wiring::connect_metrics(&parts, package);
-        wiring::stop_on_failed_gate_task(&parts);
-        let (phases, shutdown) = (Phases::connect(&parts), parts.lifecycle.handle().shutdown_token());
-        Self { live, parts, phases, shutdown, has_jobs: false }
+        // A closed pipe, as under `head`, is no failure.
+        let _ = io::stdout().write_all(text.as_bytes());
+        config.warnings().iter().for_each(|warning| _ = writeln!(io::stderr(), "warning: {warning}"));
+        Exit::CLEAN
+    }
+}
+
+impl KitBuilder {
+    pub(crate) fn new(package: Package) -> Self {
+        Self { package, sources: Settings::sources(package), logs: LogSetup::default(), command: Ok(Command::Serve) }
     }
 
-    /// Reads a section of the config, such as `db`, into your type.
-    pub fn section<T: DeserializeOwned + 'static>(&self, key: &str) -> Result<T, Exit> {
-        self.config()?.current().get(key).map_err(Exit::bad_config)
-    }
-
-    /// Reads a section, and follows it as its files change.
-    pub fn subscribe<T: DeserializeOwned + Send + Sync + 'static>(&self, key: &str) -> Result<Live<T>, Exit> {
-        self.config()?.subscribe(key).map_err(Exit::bad_config)
-    }
-
-    /// The whole config, its mode, and the layer that hands it to handlers.
-    pub fn config(&self) -> Result<&LiveConfig, Exit> {
-        self.live.as_ref().map_err(Exit::clone)
-    }
-
-    /// The registry, for your own counters, gauges and histograms.
-    pub fn metrics(&self) -> &Metrics {
-        &self.parts.metrics
-    }
-
-    /// The health monitor, to watch readiness or to mount a probe elsewhere.
-    pub fn probes(&self) -> &Probes {
-        &self.parts.probes
-    }
-
-    /// The gate, for tasks that app requests must wait for, now or later.
-    pub fn gate(&self) -> &Gate {
-        &self.parts.gate
-    }
-
-    /// A handle for reading the address and the phase, and for stopping from code.
-    pub fn handle(&self) -> Handle {
-        self.parts.lifecycle.handle()
-    }
-
-    /// A token that fires when the listener closes. Give it to streams and sockets, so that they can end politely.
-    pub fn shutdown_token(&self) -> CancellationToken {
-        self.shutdown.child_token()
-    }
-
-    /// Adds a health check.
-    pub fn check(mut self, name: &str, check: Check) -> Self {
-        if let Err(error) = self.parts.probes.add(name, check) {
-            self.live = self.live.and(Err(error.into()));
-        }
-        self
-    }
-
-    /// Adds a start hook. App requests wait, and `/ready` says `starting`, until all have run, in order.
-    pub fn on_start(self, name: impl Into<String>, hook: impl Future<Output = TaskResult> + Send + 'static) -> Self {
-        self.with_job(|lifecycle| lifecycle.on_start(name, hook))
-    }
-
-    /// Adds a stop hook. They run after the drain, in reverse order, even if the start failed.
-    pub fn on_stop(self, name: impl Into<String>, hook: impl Future<Output = TaskResult> + Send + 'static) -> Self {
-        self.with_job(|lifecycle| lifecycle.on_stop(name, hook))
-    }
-
-    /// Adds a background task. It starts after the start hooks and is dropped after the drain. If it fails, the service stops.
-    pub fn task(self, name: impl Into<String>, task: impl Future<Output = TaskResult> + Send + 'static) -> Self {
-        self.with_job(|lifecycle| lifecycle.task(name, task))
-    }
-
-    /// Adds a [`task`](Self::task) that is not dropped: its token fires after the drain, and the stop waits for it to end.
-    pub fn graceful_task<F>(
-        self,
-        name: impl Into<String>,
-        task: impl FnOnce(CancellationToken) -> F + Send + 'static,
-    ) -> Self
-    where
-        F: Future<Output = TaskResult> + Send + 'static,
-    {
-        self.with_job(|lifecycle| lifecycle.graceful_task(name, task))
-    }
-
-    /// Makes new request ids with `generate`.
-    pub fn request_ids(mut self, generate: impl Fn() -> String + Send + Sync + 'static) -> Self {
-        self.parts.layers.request_id = self.parts.layers.request_id.generate_with(generate);
-        self
-    }
-
-    /// Replaces the gate's 503 for a request that reaches one of its limits.
-    pub fn on_reach_limit<B: Into<bytes::Bytes>>(
-        mut self,
-        reply: impl Fn(delay_gate::Limit) -> http::Response<B> + Send + Sync + 'static,
-    ) -> Self {
-        self.parts.layers.gate = self.parts.layers.gate.on_reach_limit(reply);
-        self
-    }
-
-    /// Serves on `listener`, in place of `host` and `port`.
-    pub fn listener(self, listener: std::net::TcpListener) -> Self {
-        self.with_job(|lifecycle| lifecycle.listener(listener))
-    }
-
-    /// Leaves SIGTERM and SIGINT alone, as a service within a test or a larger program should.
-    pub fn without_signals(mut self) -> Self {
-        self.parts.lifecycle = self.parts.lifecycle.without_signals();
-        self
-    }
-
-    fn with_job(mut self, add: impl FnOnce(Lifecycle) -> Lifecycle) -> Self {
-        self.parts.lifecycle = add(self.parts.lifecycle);
-        self.has_jobs = true;
-        self
-    }
-
-    /// Serves `app` behind the preset until it is told to stop.
-    pub async fn serve<S: App>(self, app: S) -> Exit {
-        let limits = self.parts.lifecycle.limits().for_app::<S::Body>();
-        self.serve_erased(limits, ErasedApp::new(app)).await.into()
-    }
-
-    /// Boxed, so that the server is compiled once, in this crate.
-    fn serve_erased(self, limits: LimitsLayer, app: ErasedApp) -> layer_core::BoxFuture<Result<Exit, Exit>> {
-        Box::pin(async move {
-            let live = self.finish_config()?;
-            wiring::connect_server(&self.parts, &live);
-            let Parts { mut lifecycle, layers, admin_routes, settings, .. } = self.parts;
-            if let Some(routes) = admin_routes {
-                // With no app behind it, the admin port has nothing to hold or shed.
-                let admin = Layers { routes, gate: Gate::default().layer(), ..layers.clone() };
-                let limits = LimitsLayer::new(settings.lifecycle.server)?;
-                lifecycle = lifecycle.admin(admin.around(&limits, ErasedApp::of_router(Router::new())));
-            }
-            let watching = tokio::task::JoinSet::from_iter([live.watch()]);
-            let exit = lifecycle.serve_stack(layers.around(&limits, app)).await;
-            drop(watching);
-            Ok(exit)
-        })
-    }
-
-    /// The preset as a plain layer, for another server. Call it inside a tokio runtime.
+    /// Changes where config comes from: another folder, extra files, defaults, overrides.
     ///
-    /// That server listens and handles signals, so hooks, tasks, `adminPort` and `shutdownOnChange` are errors here.
-    pub fn into_layer(self) -> Result<PresetLayer, Exit> {
-        let live = self.finish_config()?;
-        let unfit = [
-            ("adminPort", self.parts.admin_routes.is_some()),
-            ("shutdownOnChange", self.parts.settings.change.shutdown_on_change),
-        ];
-        if let Some((key, _)) = unfit.into_iter().find(|(_, is_set)| *is_set) {
-            let error = SettingError::new(key, "this program runs under a server that cannot honour it; leave it out");
-            return Err(Exit::bad_config(live.current().explain(&error)));
-        }
-        if self.has_jobs {
-            return Err(Exit::bad_config(
-                "hooks, tasks and a listener need `Kit::serve`; `into_layer` would never use them",
-            ));
-        }
-        let runtime = tokio::runtime::Handle::try_current().map_err(Exit::bad_config)?;
-        runtime.spawn(self.shutdown_token().run_until_cancelled_owned(live.watch()));
-        Ok(PresetLayer::new(self))
+    /// ```
+    /// let builder = kit::Kit::builder(kit::package!()).config(|sources| sources.file("/etc/shop.toml"));
+    /// ```
+    pub fn config(mut self, change: impl FnOnce(Sources) -> Sources) -> Self {
+        self.sources = change(self.sources);
+        self
     }
 
-    /// The app has read what it wants, so whatever is left over can be judged.
-    fn finish_config(&self) -> Result<LiveConfig, Exit> {
-        let live = self.config()?;
-        let config = live.current();
-        refuse_leftovers(&config).map_err(Exit::bad_config)?;
-        for warning in config.warnings() {
-            tracing::warn!("config: {warning}");
-        }
-        wiring::connect_config(&self.parts, live);
-        let paths = |layer: &layer_core::BuiltinLayer| {
-            layer.routes().iter().map(|route| route.path()).collect::<Vec<_>>().join(" ")
-        };
-        let admin_paths = self.parts.admin_routes.as_ref().map(paths);
-        tracing::info!(mode = %config.mode(), paths = paths(&self.parts.layers.routes), adminPaths = admin_paths, "starting");
-        Ok(live.clone())
+    /// Registers a filter that `log.filter` can name. In development, only lines that it `keeps` are then written.
+    pub fn log_filter(mut self, name: &'static str, keeps: impl Fn(&Fields) -> bool + Send + Sync + 'static) -> Self {
+        self.logs.steps.push(Box::new(|builder| builder.filter(name, keeps)));
+        self
     }
+
+    /// Adds a `tracing` layer beside the log output, such as an exporter of traces. `log.level` applies to it too.
+    pub fn tracing_layer(mut self, layer: impl Layer<Registry> + Send + Sync) -> Self {
+        self.logs.layers.push(Box::new(layer));
+        self
+    }
+
+    /// Loads the config and sets up logging.
+    pub fn build(self) -> Kit {
+        layer_core::panic::install_hook();
+        let (package, inspection) = match self.command {
+            Ok(Command::Inspect(inspection)) => (self.package, Some(inspection)),
+            _ => (self.package, None),
+        };
+        let (parts, live, logs) = match self.load() {
+            Ok((parts, live, logs)) => (parts, Ok(live), logs),
+            Err(exit) => (Parts::new(Settings::default()).expect("the defaults are valid"), Err(exit), None),
+        };
+        wiring::connect_metrics(&parts, package);
+        let (phases, shutdown) = (Phases::connect(&parts), parts.lifecycle.handle().shutdown_token());
+        Kit { live, parts, phases, shutdown, has_jobs: false, inspection, logs }
+    }
+
+    fn load(mut self) -> Result<(Parts, LiveConfig, Option<FlushGuard>), Exit> {
+        let command = self.command?;
+        let config = self.sources.load().map_err(Exit::bad_config)?;
+        let parts = Parts::from_config(&config).map_err(Exit::bad_config)?;
+        let output = self.logs.output(self.package, &config, &parts).map_err(Exit::bad_config)?;
+        let live = LiveConfig::new(config);
+        let logs = match command {
+            Command::Serve => Some(self.logs.install(output, &live, &parts)),
+            Command::Inspect(_) => None,
+            Command::Probe(path) => return Err(probe(&parts.settings, path(&parts.settings))),
+        };
+        Ok((parts, live, logs))
+    }
+}
+
+fn probe(settings: &Settings, path: &str) -> Exit {
+    let options = &settings.lifecycle;
+    let host = options.host.as_deref().filter(|host| options.admin_port.is_none() || !host.starts_with("unix:"));
+    probes::ask(host, options.admin_port.unwrap_or(options.port), path).map_or_else(Exit::failure, |()| Exit::CLEAN)
 }

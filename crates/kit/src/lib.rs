@@ -2,30 +2,50 @@
 
 mod app;
 mod builder;
+#[cfg(feature = "cli")]
+mod cli;
+#[cfg(feature = "compression")]
+mod compression;
+mod kit;
 mod logging;
 mod package;
 mod parts;
 mod preset;
 mod settings;
 mod stack;
+#[cfg(feature = "testing")]
+pub mod testing;
 mod wiring;
 
-pub use app::App;
 pub use axum::body::Body;
-pub use builder::Kit;
+pub use client_addr::{self, ClientAddr};
+pub use cond_get;
 pub use cors_glob;
 pub use delay_gate;
 pub use err_envelope::{self, HttpError};
+pub use fixed_route;
 pub use layer_core::task::TaskResult;
 pub use layered_config::{self, Live, Secret, Sources};
 pub use lifecycle::{self, CancellationToken, Exit};
+pub use log_output;
 pub use metrics_route;
-pub use package::Package;
-pub use preset::{PresetFuture, PresetLayer, PresetService};
 pub use probes::{self, Check};
+pub use req_log;
+pub use req_scope;
 pub use resp_time;
 pub use rid::{self, RequestId};
 pub use robots;
+pub use secure_headers;
+
+#[cfg(feature = "cli")]
+pub use crate::cli::Flags;
+pub use crate::{
+    app::App,
+    builder::KitBuilder,
+    kit::Kit,
+    package::Package,
+    preset::{PresetFuture, PresetLayer, PresetService},
+};
 
 /// The request that an app gets. Name it in a `service_fn` closure, and inference does the rest.
 pub type Request = http::Request<Body>;

@@ -1,44 +1,54 @@
-//! The process's `tracing` subscriber.
+//! Sets up the process's log output from config.
 
-use layer_core::SettingError;
-use layered_config::{LiveConfig, Mode};
-use serde::{Deserialize, Serialize};
-use tracing_subscriber::{Layer, filter::Targets, fmt, layer::SubscriberExt, reload};
+use std::fmt;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct LogOptions {
-    level: String,
+use layered_config::{Config, ConfigError, LiveConfig, Mode};
+use log_output::{Builder, FlushGuard, LogOutput};
+use tracing_subscriber::{Layer, Registry};
+
+use crate::{Package, parts::Parts};
+
+/// What the app has asked for before there is a config.
+#[derive(Default)]
+pub(crate) struct LogSetup {
+    pub(crate) steps: Vec<Box<dyn FnOnce(Builder) -> Builder + Send>>,
+    pub(crate) layers: Vec<Box<dyn Layer<Registry> + Send + Sync>>,
 }
 
-impl Default for LogOptions {
-    fn default() -> Self {
-        Self { level: "info".into() }
+impl LogSetup {
+    pub(crate) fn output(
+        &mut self,
+        package: Package,
+        config: &Config,
+        parts: &Parts,
+    ) -> Result<LogOutput, ConfigError> {
+        let builder = LogOutput::builder(parts.settings.log.clone())
+            .package(package.name, package.version)
+            .mode(config.mode())
+            .development(*config.mode() == Mode::Development)
+            .request_id_field(&parts.settings.http.request_id.param_name);
+        self.steps
+            .drain(..)
+            .fold(builder, |builder, step| step(builder))
+            .build()
+            .map_err(|error| config.explain(&error.under("log")))
+    }
+
+    /// A subscriber that the app has installed itself stays in place.
+    pub(crate) fn install(self, output: LogOutput, live: &LiveConfig, parts: &Parts) -> FlushGuard {
+        let guard = if self.layers.is_empty() { output.install() } else { output.install_with(self.layers) };
+        let counted = output.clone();
+        parts.metrics.watch_dropped_log_lines(move || counted.dropped_lines());
+        if let Ok(level) = live.subscribe::<String>("log.level") {
+            // A change is applied only after its level has been checked.
+            live.on_change(move |_| drop(output.set_level(&level.get())));
+        }
+        guard
     }
 }
 
-impl LogOptions {
-    pub(crate) fn filter(&self) -> Result<Targets, SettingError> {
-        let is_word_a_level =
-            self.level.contains('=') || self.level.parse::<tracing::level_filters::LevelFilter>().is_ok();
-        let problem = || format!("{:?} is not a level; use error, warn, info, debug, trace or off", self.level);
-        self.level.parse().ok().filter(|_| is_word_a_level).ok_or_else(|| SettingError::new("log.level", problem()))
-    }
-}
-
-/// Leaves a subscriber that the app has installed itself in place.
-pub(crate) fn install(filter: Targets, live: &LiveConfig) {
-    let (filter, handle) = reload::Layer::new(filter);
-    let output = match live.current().mode() {
-        Mode::Development => fmt::layer().boxed(),
-        _ => fmt::layer().json().flatten_event(true).boxed(),
-    };
-    if tracing::subscriber::set_global_default(tracing_subscriber::registry().with(filter).with(output)).is_ok() {
-        let _followed = live.subscribe::<String>("log.level");
-        live.on_change(move |config| {
-            if let Ok(Ok(filter)) = config.get::<LogOptions>("log").map(|options| options.filter()) {
-                let _ = handle.reload(filter);
-            }
-        });
+impl fmt::Debug for LogSetup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LogSetup").finish_non_exhaustive()
     }
 }

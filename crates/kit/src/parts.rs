@@ -1,16 +1,23 @@
 //! Makes each layer from its section of the settings.
 
+use client_addr::{ClientAddrLayer, ClientAddrOptions};
+use cond_get::{ConditionalLayer, ConditionalOptions};
 use cors_glob::CorsLayer;
 use delay_gate::Gate;
 use err_envelope::ErrorLayer;
+use fixed_route::{FixedRouteLayer, FixedRouteOptions};
 use layer_core::{Access, BuiltinLayer, SettingError};
 use layered_config::{Config, ConfigError};
 use lifecycle::Lifecycle;
+use log_output::LogOutput;
 use metrics_route::Metrics;
 use probes::{Probes, ProbesOptions};
+use req_log::RequestLogLayer;
+use req_scope::ScopeLayer;
 use resp_time::ResponseTimeLayer;
 use rid::RequestIdLayer;
 use robots::RobotsLayer;
+use secure_headers::SecureHeadersLayer;
 
 use crate::{settings::Settings, stack::Layers};
 
@@ -37,7 +44,7 @@ impl Parts {
     }
 
     pub(crate) fn new(settings: Settings) -> Result<Self, SettingError> {
-        settings.log.filter()?;
+        LogOutput::builder(settings.log.clone()).build().map_err(under("log"))?;
         let mut http = settings.http.clone();
         let request_id = RequestIdLayer::new(http.request_id.clone()).map_err(under("http.requestId"))?;
         if !http.request_id.disable {
@@ -59,17 +66,31 @@ impl Parts {
             _ => error.under("metrics"),
         })?;
         let robots = RobotsLayer::new(http.robots).map_err(under("http.robots"))?;
+        let fixed = FixedRouteLayer::new(FixedRouteOptions::default().favicon(http.favicon).root(http.root))
+            .map_err(under("http"))?;
+        let mut client_addr = ClientAddrOptions::default().trusted_proxies(http.trusted_proxies);
+        client_addr.client_ip_header = http.client_ip_header;
+        let conditional = ConditionalOptions::default().etag(http.etag).conditional_get(http.conditional_get);
 
         let operational = join(&[("http", probes.layer().routes()), ("http.metrics", metrics.routes())])?;
         let on_main_port = if has_admin_port { &[] } else { operational.routes() };
         let layers = Layers {
+            client_addr: ClientAddrLayer::new(client_addr).map_err(under("http"))?,
             request_id,
             response_time: ResponseTimeLayer::new(http.response_time).map_err(under("http.responseTime"))?,
+            log: RequestLogLayer::new(http.logger).map_err(under("http.logger"))?,
             record: metrics.record_layer(),
+            secure_headers: SecureHeadersLayer::new(http.helmet).map_err(under("http.helmet"))?,
             cors: CorsLayer::new(http.cors).map_err(under("http.cors"))?,
+            #[cfg(feature = "compression")]
+            compression: crate::compression::Compression::new(http.compression),
+            #[cfg(not(feature = "compression"))]
+            compression: tower::layer::util::Identity::new(),
             error: ErrorLayer::new(http.error).map_err(under("http.error"))?,
-            routes: join(&[("http", on_main_port), ("http.robots", robots.routes())])?,
+            conditional: ConditionalLayer::new(conditional).map_err(under("http"))?,
+            routes: join(&[("http", on_main_port), ("http.robots", robots.routes()), ("http", fixed.routes())])?,
             gate: gate.layer(),
+            scope: ScopeLayer::new(http.dependency_injection).map_err(under("http.dependencyInjection"))?,
         };
         let lifecycle = Lifecycle::new(settings.lifecycle.clone())?;
         Ok(Self {

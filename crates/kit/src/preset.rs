@@ -11,7 +11,8 @@ use std::{
 use bytes::Bytes;
 use http::Response;
 use layer_core::{BoxError, Phase};
-use lifecycle::{CancellationToken, Drain, DrainService, Handle, LifecycleOptions, LimitsLayer};
+use lifecycle::{CancellationToken, Drain, DrainService, LifecycleOptions, LimitsLayer};
+use log_output::FlushGuard;
 use pin_project_lite::pin_project;
 use tokio::time::{sleep, timeout};
 use tower::{Layer, Service};
@@ -20,6 +21,7 @@ use crate::{
     App, Body, Kit, Request,
     app::{ErasedApp, erase_body},
     stack::{Layers, Stack},
+    wiring::Phases,
 };
 
 /// The whole preset as one layer, from [`Kit::into_layer`].
@@ -51,16 +53,18 @@ struct Preset {
     layers: Layers,
     limits: LimitsLayer,
     drain: Drain,
-    handle: Handle,
+    phases: Arc<Phases>,
     shutdown: CancellationToken,
     options: LifecycleOptions,
+    _logs: Option<FlushGuard>,
 }
 
 impl PresetLayer {
     pub(crate) fn new(kit: Kit) -> Self {
         kit.phases.enter(Phase::Ready);
         Self(Arc::new(Preset {
-            handle: kit.handle(),
+            phases: kit.phases,
+            _logs: kit.logs,
             limits: kit.parts.lifecycle.limits(),
             layers: kit.parts.layers,
             drain: Drain::default(),
@@ -72,8 +76,8 @@ impl PresetLayer {
     /// Turns `/ready` to `draining`, waits `shutdownDelay`, fires the shutdown token, and waits up to
     /// `drainTimeout` for open requests. Stop the server after that.
     pub async fn drain(&self) {
-        let Preset { drain, handle, shutdown, options, .. } = &*self.0;
-        handle.stop();
+        let Preset { drain, phases, shutdown, options, .. } = &*self.0;
+        phases.enter(Phase::Draining);
         drain.start();
         sleep(options.shutdown_delay).await;
         shutdown.cancel();
@@ -86,13 +90,20 @@ impl<S: App> Layer<S> for PresetLayer {
 
     fn layer(&self, app: S) -> PresetService {
         let limits = self.0.limits.for_app::<S::Body>();
-        PresetService(self.0.drain.layer().layer(self.0.layers.around(&limits, ErasedApp::new(app))))
+        PresetService {
+            stack: self.0.drain.layer().layer(self.0.layers.around(&limits, ErasedApp::new(app))),
+            _preset: self.clone(),
+        }
     }
 }
 
 /// An app behind the preset. It is always ready, and never fails.
 #[derive(Clone)]
-pub struct PresetService(DrainService<Stack>);
+pub struct PresetService {
+    stack: DrainService<Stack>,
+    /// Keeps the logs batched while it serves.
+    _preset: PresetLayer,
+}
 
 impl fmt::Debug for PresetService {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -103,7 +114,7 @@ impl fmt::Debug for PresetService {
 impl PresetService {
     /// Not generic, so that the stack is compiled once, in this crate.
     fn start(&mut self, request: Request) -> PresetFuture {
-        PresetFuture { inner: self.0.call(request) }
+        PresetFuture { inner: self.stack.call(request) }
     }
 }
 

@@ -1,22 +1,31 @@
 //! Which config key holds which crate's options.
 
+use cond_get::{ConditionalGetOptions, EtagOptions};
 use cors_glob::CorsOptions;
 use delay_gate::GateOptions;
 use err_envelope::ErrorOptions;
+use fixed_route::{FaviconOptions, RootOptions};
 use layer_core::SettingError;
 use layered_config::{ChangeOptions, Config, ConfigError, Mode, Sources};
 use lifecycle::LifecycleOptions;
+use log_output::{LogOptions, OutputMode};
 use metrics_route::{AppMetricsOptions, MetricsOptions};
 use probes::{HealthOptions, PingOptions, ReadyOptions, StatusOptions};
+use req_log::RequestLogOptions;
+use req_scope::ScopeOptions;
 use resp_time::ResponseTimeOptions;
 use rid::RequestIdOptions;
 use robots::RobotsOptions;
+use secure_headers::SecureHeadersOptions;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use crate::{Package, logging::LogOptions};
+use crate::Package;
 
-/// The sections that belong to features, with the feature of each.
-const FEATURE_SECTIONS: [(&str, &str); 6] = [
+/// The sections of the features that are not compiled in.
+const MISSING_FEATURES: &[(&str, &str)] = &[
+    #[cfg(not(feature = "compression"))]
+    ("http.compression", "compression"),
     ("gateway", "gateway"),
     ("http.rateLimit", "gateway"),
     ("http.auth", "gateway"),
@@ -39,38 +48,53 @@ pub(crate) struct Settings {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Http {
+    pub(crate) trusted_proxies: Vec<String>,
+    pub(crate) client_ip_header: Option<String>,
     pub(crate) request_id: RequestIdOptions,
     pub(crate) response_time: ResponseTimeOptions,
+    pub(crate) logger: RequestLogOptions,
     pub(crate) metrics: MetricsOptions,
+    pub(crate) helmet: SecureHeadersOptions,
     pub(crate) cors: CorsOptions,
+    #[cfg(feature = "compression")]
+    pub(crate) compression: layered_config::Switch<crate::compression::CompressionOptions>,
     pub(crate) error: ErrorOptions,
+    pub(crate) etag: EtagOptions,
+    pub(crate) conditional_get: ConditionalGetOptions,
     pub(crate) ping: PingOptions,
     pub(crate) ready: ReadyOptions,
     pub(crate) health: HealthOptions,
     pub(crate) status: StatusOptions,
     pub(crate) robots: RobotsOptions,
+    pub(crate) favicon: FaviconOptions,
+    pub(crate) root: RootOptions,
     pub(crate) gate: GateOptions,
+    pub(crate) dependency_injection: ScopeOptions,
 }
 
 impl Settings {
-    /// Puts our defaults under the app's sources, so that every key has a value and a source.
-    pub(crate) fn sources(package: Package, sources: Sources) -> Sources {
-        sources.alias("koa", "http").defaults_under(|base| {
-            base.package(package.name, package.version)
-                .defaults(Self::default())
-                .defaults_in(Mode::Development, LifecycleOptions::development())
-        })
+    /// The usual sources, over our defaults, so that every key has a value and a source.
+    pub(crate) fn sources(package: Package) -> Sources {
+        Sources::new()
+            .alias("koa", "http")
+            .package(package.name, package.version)
+            .defaults(Self::default())
+            .defaults_in(Mode::Development, LifecycleOptions::development())
+            .defaults_in(Mode::Development, json!({ "http": { "logger": { "useDev": true } } }))
     }
 
     pub(crate) fn read(config: &Config) -> Result<Self, ConfigError> {
         refuse_missing_features(config, |key| key.starts_with("http."))?;
-        Ok(Self {
+        let mut settings = Self {
             lifecycle: config.get("")?,
             change: config.get("")?,
             log: config.get("log")?,
             metrics: config.get("metrics")?,
             http: config.get("http")?,
-        })
+        };
+        settings.http.logger.use_dev &=
+            *config.mode() == Mode::Development && settings.log.output_mode == OutputMode::Pretty;
+        Ok(settings)
     }
 }
 
@@ -81,7 +105,7 @@ pub(crate) fn refuse_leftovers(config: &Config) -> Result<(), ConfigError> {
 }
 
 fn refuse_missing_features(config: &Config, applies: fn(&str) -> bool) -> Result<(), ConfigError> {
-    match FEATURE_SECTIONS.into_iter().find(|(key, _)| applies(key) && config.is_unread(key)) {
+    match MISSING_FEATURES.iter().copied().find(|(key, _)| applies(key) && config.is_unread(key)) {
         None => Ok(()),
         Some((key, feature)) => {
             let problem = format!(

@@ -1,14 +1,17 @@
 //! Connects the parts, which do not know each other.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use delay_gate::{Gate, GateState, Hold};
 use layer_core::{Phase, task::TaskRun};
 use layered_config::LiveConfig;
-use lifecycle::Exit;
+use lifecycle::{CancellationToken, Exit};
 use parking_lot::Mutex;
 use probes::Probes;
 
@@ -43,8 +46,8 @@ impl Phases {
     pub(crate) fn enter(&self, phase: Phase) {
         self.probes.set_phase(phase);
         match phase {
-            // After a failed start, the limits refuse what the gate lets through.
-            Phase::Ready | Phase::Failed => {
+            Phase::Failed => self.gate.close(),
+            Phase::Ready => {
                 let hold = self.hold.lock().take();
                 drop(hold);
             }
@@ -80,10 +83,7 @@ pub(crate) fn connect_server(parts: &Parts, live: &LiveConfig) {
             });
         }
     });
-}
 
-/// A gate task may fail before `serve` is called, so this is connected from the start.
-pub(crate) fn stop_on_failed_gate_task(parts: &Parts) {
     let (handle, must_not_fail) = (parts.lifecycle.handle(), parts.settings.lifecycle.exit_on_false_start);
     parts.gate.on_run(move |run| {
         if let Some(failure) = run.failure.filter(|_| must_not_fail) {
@@ -92,11 +92,20 @@ pub(crate) fn stop_on_failed_gate_task(parts: &Parts) {
     });
 }
 
+/// Requests that still wait then get a 503, which is better than a cut connection.
+pub(crate) async fn close_gate_before_the_cut(gate: Gate, shutdown: CancellationToken, drain_timeout: Duration) {
+    shutdown.cancelled().await;
+    tokio::time::sleep(drain_timeout.mul_f32(0.9)).await;
+    if gate.state() != GateState::Open {
+        gate.close();
+    }
+}
+
 pub(crate) fn connect_config(parts: &Parts, live: &LiveConfig) {
     // Or a change that stops the service could leave it unable to start again.
     live.validate(|config| Parts::from_config(config).and_then(|_| refuse_leftovers(config)));
     if parts.settings.change.unready_on_change {
-        let probes = parts.probes.clone();
-        live.on_change(move |_| probes.set_stale(true));
+        let (probes, first) = (parts.probes.clone(), live.current());
+        live.on_change(move |config| probes.set_stale(!config.same_as(&first)));
     }
 }

@@ -91,14 +91,6 @@ impl Sources {
         self
     }
 
-    /// Puts the defaults of `base` under those that were added here, as a framework does under an app's.
-    pub fn defaults_under(mut self, base: impl FnOnce(Self) -> Self) -> Self {
-        let own = std::mem::take(&mut self.defaults);
-        let mut sources = base(self);
-        sources.defaults.extend(own);
-        sources
-    }
-
     /// Accepts the top-level key `alias` as another name for `key`.
     pub fn alias(mut self, alias: &str, key: &str) -> Self {
         self.aliases.push((alias.into(), key.into()));

@@ -16,7 +16,11 @@ async fn main() -> Exit {
 }
 
 async fn run() -> Result<Exit, Exit> {
-    let kit = Kit::with_config(kit::package!(), settings::sources());
+    let kit = Kit::builder(kit::package!())
+        .config(settings::with_bundled_folder)
+        .log_filter("onlyJedi", |line| line.contains_key("jedi"))
+        .command_line()
+        .build();
     let state = AppState {
         demo: kit.subscribe::<Demo>("demo")?,
         user_lookups: kit.metrics().counter_by("user_lookups", "Users that were looked up", ["result"])?,
@@ -26,6 +30,7 @@ async fn run() -> Result<Exit, Exit> {
     let (demo, warmup, handle) = (state.demo.clone(), state.demo.get().warmup, kit.handle());
     let kit = kit
         .check("db", Check::new(move || check_db(demo.get().db_down_file.clone())))
+        .per_request(|head, _id| routes::Language::of(head))
         .on_start("warm up", async move {
             tokio::time::sleep(warmup).await;
             Ok(())

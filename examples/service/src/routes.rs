@@ -1,13 +1,14 @@
 use std::{io, time::Duration};
 
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     extract::{Path, Query, State},
+    http::{header::ACCEPT_LANGUAGE, request::Parts},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
 use kit::{
-    CancellationToken, HttpError, Live,
+    CancellationToken, ClientAddr, HttpError, Live,
     metrics_route::{Counter, Labelled},
 };
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,7 @@ pub(crate) fn router(state: AppState) -> Router {
     Router::new()
         .route("/hello", get(hello))
         .route("/users/{id}", get(user))
+        .route("/whoami", get(whoami))
         .route("/echo", post(echo))
         .route("/slow", get(slow))
         .route("/fail", get(fail))
@@ -57,6 +59,21 @@ async fn user(State(state): State<AppState>, Path(id): Path<u64>) -> Result<Json
         return Err(HttpError::not_found("No such user").code("no_user").data(json!({ "id": id })));
     }
     Ok(Json(User { id, name: format!("User {id}") }))
+}
+
+/// A value that is built for each request.
+#[derive(Clone, Serialize)]
+pub(crate) struct Language(Option<String>);
+
+impl Language {
+    pub(crate) fn of(head: &Parts) -> Self {
+        let accepted = head.headers.get(ACCEPT_LANGUAGE).and_then(|value| value.to_str().ok());
+        Self(accepted.and_then(|list| list.split([',', ';']).next()).map(String::from))
+    }
+}
+
+async fn whoami(client: Option<ClientAddr>, Extension(language): Extension<Language>) -> Json<Value> {
+    Json(json!({ "ip": client.map(|client| client.0), "language": language }))
 }
 
 async fn echo(Json(value): Json<Value>) -> Json<Value> {

@@ -28,7 +28,7 @@ impl Default for Demo {
 }
 
 /// `cargo run` may start in any folder of the workspace, so with no `./config`, this example's own is used.
-pub(crate) fn sources() -> Sources {
+pub(crate) fn with_bundled_folder(sources: Sources) -> Sources {
     let bundled = Path::new(env!("CARGO_MANIFEST_DIR")).join("config");
-    if bundled.is_dir() && !Path::new("config").is_dir() { Sources::new().dir(bundled) } else { Sources::new() }
+    if bundled.is_dir() && !Path::new("config").is_dir() { sources.dir(bundled) } else { sources }
 }

@@ -2,7 +2,7 @@ use std::{future::pending, net::SocketAddr};
 
 use axum::{Router, routing};
 use http::Response;
-use kit::{App, Exit, HttpError, Kit, Sources, lifecycle::Handle};
+use kit::{App, Exit, HttpError, Kit, KitBuilder, Sources, lifecycle::Handle};
 use layer_contract::support::{Client, Logs, json, soon, until};
 use serde_json::Value;
 use tokio::task::JoinHandle;
@@ -10,20 +10,21 @@ use tokio::task::JoinHandle;
 pub(crate) const SITE: &str = "https://example.com";
 
 /// Production mode on a free loopback port, with `overrides` on top.
-pub(crate) fn sources(overrides: &Value) -> Sources {
-    let vars = [("APP_ENV", "production"), ("APP_HOST", "127.0.0.1"), ("PORT", "0"), ("SHUTDOWN_DELAY", "0")];
-    let entries = overrides.as_object().unwrap().iter();
-    entries.fold(Sources::new().vars(vars), |sources, (key, value)| sources.set(key, value))
-}
-
-pub(crate) fn kit_from(sources: Sources) -> Kit {
+pub(crate) fn builder(overrides: &Value) -> KitBuilder {
     // Before the kit, which would otherwise install its own subscriber.
     Logs::install();
-    Kit::with_config(kit::package!(), sources).without_signals()
+    let vars = [("APP_ENV", "production"), ("APP_HOST", "127.0.0.1"), ("PORT", "0"), ("SHUTDOWN_DELAY", "0")];
+    let entries = overrides.as_object().unwrap().iter();
+    Kit::builder(kit::package!())
+        .config(|sources| entries.fold(sources.vars(vars), |sources, (key, value)| sources.set(key, value)))
+}
+
+pub(crate) fn kit_from(overrides: Value, change: impl FnOnce(Sources) -> Sources) -> Kit {
+    builder(&overrides).config(change).build().without_signals()
 }
 
 pub(crate) fn kit(overrides: Value) -> Kit {
-    kit_from(sources(&overrides))
+    kit_from(overrides, |sources| sources)
 }
 
 pub(crate) fn router() -> Router {

@@ -5,13 +5,13 @@ use std::future::pending;
 use http::{Request, Version};
 use kit::Body;
 use layer_contract::support::{Client, Logs, get, json, request, until};
-use serde_json::json;
+use serde_json::{Value, json};
 use tower::limit::ConcurrencyLimit;
 
 use crate::harness::*;
 
 #[tokio::test]
-async fn every_reply_has_an_id_a_time_a_count_and_cors_headers() {
+async fn every_reply_has_an_id_a_time_a_log_line_a_count_and_its_headers() {
     let kit = kit(json!({ "http.cors.origins": [SITE], "http.gate.maxRequest": 0, "server.maxBodyBytes": 1 }));
     let gate = kit.gate().clone();
     let server = Running::start(kit).await;
@@ -31,13 +31,18 @@ async fn every_reply_has_an_id_a_time_a_count_and_cors_headers() {
         (from_site("PUT", "/hello"), "unmatched", 503),
     ] {
         let (method, _shut) = (request.method().clone(), (status == 503).then(|| gate.hold()));
+        let logs = Logs::capture();
         let response = Client::once(server.addr, request).await;
         let headers = response.headers();
         assert_eq!(
             (response.status().as_u16(), &headers["access-control-allow-origin"]),
             (status, &SITE.parse().unwrap())
         );
-        assert!(headers.contains_key("x-response-time") && headers.contains_key("x-request-id"), "{response:?}");
+        assert!(headers.contains_key("x-response-time") && headers.contains_key("x-frame-options"), "{response:?}");
+        let closes_it = |event: &&Value| {
+            event["message"] == "request ended" && event["span"]["reqId"] == headers["x-request-id"].to_str().unwrap()
+        };
+        assert_eq!(logs.all().iter().filter(closes_it).map(|event| &event["status"]).collect::<Vec<_>>(), [status]);
         if status >= 400 {
             assert_eq!(json(&response)["requestId"], headers["x-request-id"].to_str().unwrap());
             assert_eq!(headers["access-control-expose-headers"], "x-request-id");
@@ -120,4 +125,70 @@ async fn an_admin_port_takes_the_operational_routes_and_opens_them() {
         (&starting["paths"], &starting["adminPaths"]),
         (&json!("/robots.txt"), &json!("/ping /ready /metrics /health /status"))
     );
+}
+
+#[tokio::test]
+async fn the_log_and_the_app_see_the_client_behind_a_trusted_proxy() {
+    let logs = Logs::capture();
+    let kit = kit(json!({ "http.trustedProxies": ["127.0.0.1"], "http.clientIpHeader": "x-real-ip" }));
+    let app = axum::Router::new().fallback(async |kit::ClientAddr(ip): kit::ClientAddr| ip.to_string());
+    let server = Running::serving(kit, app).await;
+    assert_eq!(Client::once(server.addr, request("GET", "/", &[("x-real-ip", "192.0.2.1")])).await.body(), "192.0.2.1");
+    assert_eq!(logs.at("INFO").last().unwrap()["clientIp"], "192.0.2.1");
+}
+
+#[tokio::test]
+async fn fixed_routes_and_the_app_can_be_304_with_their_cors_headers_and_probes_cannot() {
+    let server = Running::start(kit(json!({ "http.cors.origins": [SITE] }))).await;
+    for (path, status) in [("/hello", 304), ("/robots.txt", 304), ("/ping", 200), ("/metrics", 200), ("/nowhere", 404)]
+    {
+        let response =
+            Client::once(server.addr, request("GET", path, &[("if-none-match", "*"), ("origin", SITE)])).await;
+        assert_eq!(
+            (response.status().as_u16(), response.headers().contains_key("etag")),
+            (status, status == 304),
+            "{path}"
+        );
+        assert_eq!([&response.headers()["access-control-allow-origin"], &response.headers()["vary"]], [SITE, "Origin"]);
+    }
+    server.has_sample("http_not_modified_total 2").await;
+}
+
+#[cfg(feature = "compression")]
+#[tokio::test]
+async fn compression_is_off_by_default_and_comes_after_the_envelope_and_the_tag() {
+    let ask = async |server: &Running, path, header| {
+        Client::once(server.addr, request("GET", path, &[("accept-encoding", "gzip"), header])).await
+    };
+    let plain = Running::start(kit(json!({ "http.root.data": "x".repeat(999) }))).await;
+    let identity = ask(&plain, "/", ("accept", "*/*")).await;
+    assert!(!identity.headers().contains_key("content-encoding"));
+
+    for on in [json!(true), json!({ "disable": false })] {
+        let server = Running::start(kit(json!({ "http.root.data": "x".repeat(999), "http.compression": on }))).await;
+        for path in ["/", "/nowhere"] {
+            assert_eq!(ask(&server, path, ("accept", "*/*")).await.headers()["content-encoding"], "gzip");
+        }
+        let cached = ask(&server, "/", ("if-none-match", identity.headers()["etag"].to_str().unwrap())).await;
+        assert_eq!((cached.status().as_u16(), cached.headers()["vary"].as_bytes()), (304, &b"accept-encoding"[..]));
+    }
+}
+
+#[tokio::test]
+async fn values_are_built_only_for_requests_that_reach_the_app() {
+    use std::sync::{
+        Arc,
+        atomic::{AtomicU8, Ordering::Relaxed},
+    };
+
+    let kit = kit(json!({})).shared(Arc::new(AtomicU8::new(0))).per_request(|head, id| {
+        format!("{} {}", head.extensions.get::<Arc<AtomicU8>>().unwrap().fetch_add(1, Relaxed), id.unwrap())
+    });
+    let server = Running::serving(
+        kit,
+        axum::Router::new().fallback(async |axum::Extension(value): axum::Extension<String>| value),
+    )
+    .await;
+    assert_built_in_routes_answer(&server).await;
+    assert_eq!(Client::once(server.addr, request("GET", "/", &[("x-request-id", "r-1")])).await.body(), "0 r-1");
 }

@@ -89,3 +89,61 @@ async fn a_mistake_in_the_set_up_is_an_exit() {
     let exit = kit(json!({})).check("no spaces", Check::new(pending)).serve(router()).await;
     assert!(exit.code() == 2 && exit.to_string().contains("\"no spaces\""), "{exit}");
 }
+
+#[tokio::test]
+async fn bad_config_starts_no_gate_task_and_leaves_no_handle_waiting() {
+    let kit = kit(json!({})).check("no spaces", Check::new(pending));
+    let (started, has_started) = std::sync::mpsc::channel();
+    kit.gate().add("early", move || std::future::ready(started.send(()).map_err(Into::into))).unwrap();
+    let handle = kit.handle();
+    tokio::task::yield_now().await;
+    assert_eq!((kit.serve(router()).await.code(), soon(handle.addr()).await), (2, None));
+    assert!(has_started.try_recv().is_err());
+}
+
+#[tokio::test]
+async fn a_request_behind_a_late_gate_task_gets_503_and_is_not_cut() {
+    let kit = kit(json!({ "drainTimeout": "2s" }));
+    let gate = kit.gate().clone();
+    let server = Running::start(kit).await;
+    server.readiness_turns("ready").await;
+    gate.add("endless", pending).unwrap();
+    let waiter = tokio::spawn(Client::get(server.addr, "/hello"));
+    until(async || gate.waiting() == 1).await;
+    server.handle.stop();
+    assert_eq!(soon(waiter).await.unwrap().status(), 503);
+}
+
+#[tokio::test]
+async fn a_stopped_service_lets_go_of_what_its_checks_hold() {
+    let pool = std::sync::Arc::new(());
+    let held = pool.clone();
+    let server = Running::start(kit(json!({})).check(
+        "db",
+        Check::new(move || {
+            let _in_use = &held;
+            async { Ok(()) }
+        }),
+    ))
+    .await;
+    server.readiness_turns("ready").await;
+    server.handle.stop();
+    assert_eq!(server.ended().await, Exit::CLEAN);
+    until(async || std::sync::Arc::strong_count(&pool) == 1).await;
+}
+
+#[tokio::test]
+async fn test_servers_run_side_by_side_and_report_a_failed_start() {
+    use kit::testing;
+
+    layer_contract::support::Logs::install();
+    let (first, second) = (testing::start(router()).await.unwrap(), testing::start(router()).await.unwrap());
+    assert_ne!(first.get("/ping").await.text(), second.get("/ping").await.text());
+    assert_eq!((first.get("/ready").await.status.as_u16(), first.stop().await), (200, Exit::CLEAN));
+
+    let failing = testing::builder().build().on_start("migrate", async { Err("no database".into()) });
+    let misconfigured = testing::builder().config(|sources| sources.set("port", "eighty")).build();
+    for (kit, code) in [(failing, 1), (misconfigured, 2)] {
+        assert_eq!(soon(testing::start_with(kit, router())).await.unwrap_err().code(), code);
+    }
+}

@@ -1,5 +1,7 @@
 //! What the crates' tests share.
 
+#[cfg(unix)]
+mod browser;
 mod client;
 mod logs;
 #[cfg(unix)]
@@ -9,6 +11,8 @@ mod service;
 use std::time::Duration;
 
 pub use axum::body::Body;
+#[cfg(unix)]
+pub use browser::Browser;
 pub use client::Client;
 pub use logs::Logs;
 #[cfg(unix)]

@@ -1,7 +1,10 @@
 //! The real process, with real sockets and real signals.
 #![cfg(unix)]
 
+mod browser;
+mod command_line;
 mod config;
+mod logs;
 mod metrics;
 mod pressure;
 mod routes;

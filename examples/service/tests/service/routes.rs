@@ -13,6 +13,8 @@ async fn the_routes_answer_as_documented() {
     assert_eq!((&missing["status"], &missing["data"]), (&json!(404), &json!({ "id": 0 })));
     assert!(service.get("/metrics").await.body().contains(r#"app_user_lookups_total{result="found"} 1"#));
     assert_eq!(json(&service.get("/slow?ms=1").await)["ms"], 1);
+    let in_german = layer_contract::support::request("GET", "/whoami", &[("accept-language", "de,en;q=0.5")]);
+    assert_eq!(json(&Client::once(service.addr, in_german).await), json!({ "ip": "127.0.0.1", "language": "de" }));
 
     let echo = |text: &'static str| {
         Request::post("/echo").header("content-type", "application/json").body(Body::from(text)).unwrap()

@@ -1,0 +1,34 @@
+//! Makes gRPC health say what `/ready` says.
+
+use kit::{
+    CancellationToken, TaskResult,
+    probes::{Readiness, ReadinessWatcher},
+};
+use tonic_health::{ServingStatus, server::HealthReporter};
+
+/// The whole server, and its one service.
+const NAMES: [&str; 2] = ["", "demo.Greeter"];
+
+pub(crate) async fn follow(
+    mut readiness: ReadinessWatcher,
+    mut reporter: HealthReporter,
+    shutdown: CancellationToken,
+) -> TaskResult {
+    while let Some(state) = shutdown.run_until_cancelled(readiness.changed()).await {
+        report(&reporter, state).await;
+    }
+    // With no shutdown delay, the token can fire before the watcher is asked.
+    report(&reporter, Readiness::Draining).await;
+    // This ends the `Watch` streams, which would otherwise hold up the drain.
+    for name in NAMES {
+        reporter.clear_service_status(name).await;
+    }
+    Ok(())
+}
+
+async fn report(reporter: &HealthReporter, state: Readiness) {
+    let status = if state == Readiness::Ready { ServingStatus::Serving } else { ServingStatus::NotServing };
+    for name in NAMES {
+        reporter.set_service_status(name, status).await;
+    }
+}
