@@ -100,6 +100,7 @@ impl Gate {
         if options.task_timeout.is_zero() {
             return Err(SettingError::new("taskTimeout", "with 0 every task would time out; give it some time"));
         }
+        layer_core::prefixes::check("openPaths", &options.open_paths)?;
         Ok(Self(Arc::new(Shared {
             options,
             is_open: AtomicBool::new(true),

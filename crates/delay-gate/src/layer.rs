@@ -6,7 +6,7 @@ use std::{
 
 use bytes::Bytes;
 use http::{Request, Response};
-use layer_core::{ReplyBody, ReplyFuture, grpc, release};
+use layer_core::{ReplyBody, ReplyFuture, grpc, prefixes, release};
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -79,7 +79,8 @@ where
     #[inline]
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let Settings { gate, on_reach_limit } = &*self.layer.0;
-        if gate.0.is_open.load(Ordering::Acquire) || gate.0.options.disable {
+        let is_exempt = || gate.0.options.disable || prefixes::cover(&gate.0.options.open_paths, request.uri().path());
+        if gate.0.is_open.load(Ordering::Acquire) || is_exempt() {
             return ResponseFuture::at_once(ReplyFuture::inner(self.inner.call(request)));
         }
         // A waiting request must hold no permit either, or the next one could not even queue.

@@ -28,5 +28,7 @@ layer_core::options! {
         pub max_timeout: Duration = Duration::from_secs(180),
         /// How many requests may wait.
         pub max_request: usize = 100,
+        /// Path prefixes that never wait, such as `/grpc.health.v1.Health/`.
+        pub open_paths: Vec<String> = Vec::new(),
     }
 }

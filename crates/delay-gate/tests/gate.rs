@@ -199,6 +199,6 @@ fn bad_settings_are_named() {
 #[cfg(feature = "serde")]
 #[test]
 fn options_are_one_serde_struct() {
-    let keys = ["disable", "concurrency", "taskTimeout", "maxTimeout", "maxRequest"];
+    let keys = ["disable", "concurrency", "taskTimeout", "maxTimeout", "maxRequest", "openPaths"];
     layer_contract::options_are_one_serde_struct::<GateOptions>(&keys);
 }

@@ -7,14 +7,20 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{HeaderValue, Request, Response, StatusCode, header::VARY};
+use http::{
+    HeaderValue, Request, Response,
+    header::{CONTENT_ENCODING, ETAG, VARY},
+};
 use http_body_util::Either;
-use layer_core::{BoxError, BoxFuture};
+use layer_core::{BoxError, BoxFuture, headers};
 use layered_config::Switch;
 use pin_project_lite::pin_project;
 use serde::{Deserialize, Serialize};
 use tower::{Layer, Service};
-use tower_http::{CompressionLevel, compression};
+use tower_http::{
+    CompressionLevel,
+    compression::{self, DefaultPredicate, Predicate},
+};
 
 use crate::Body;
 
@@ -41,13 +47,16 @@ impl<S> Layer<S> for Compression {
     fn layer(&self, inner: S) -> MaybeCompressed<S> {
         // Higher levels are for files that are compressed once.
         const LEVEL: CompressionLevel = CompressionLevel::Precise(4);
-        MaybeCompressed { inner: compression::Compression::new(inner).quality(LEVEL), is_on: self.is_on }
+        MaybeCompressed {
+            inner: compression::Compression::new(inner).quality(LEVEL).compress_when(WorthCompressing),
+            is_on: self.is_on,
+        }
     }
 }
 
 #[derive(Clone)]
 pub(crate) struct MaybeCompressed<S> {
-    inner: compression::Compression<S>,
+    inner: compression::Compression<S, WorthCompressing>,
     is_on: bool,
 }
 
@@ -69,16 +78,40 @@ where
         if !self.is_on {
             return CompressionFuture::Off { future: self.inner.get_mut().call(request) };
         }
-        let compressed = self.inner.call(request);
-        let future = Box::pin(async {
-            let Ok(mut response) = compressed.await;
-            // tower-http marks only what it could compress, and a 304 must vary as its 200 does.
-            if response.status() == StatusCode::NOT_MODIFIED {
-                layer_core::headers::merge(response.headers_mut(), VARY, HeaderValue::from_static("accept-encoding"));
-            }
-            response.map(Body::new)
-        });
+        // tower-http answers 406 to a client that rules out all it has, after the handler has done its work.
+        let future: BoxFuture<_> =
+            if ["gzip", "br"].iter().any(|coding| headers::names_encoding(request.headers(), coding)) {
+                Box::pin(describe(self.inner.call(request)))
+            } else {
+                Box::pin(describe(self.inner.get_mut().call(request)))
+            };
         CompressionFuture::On { future }
+    }
+}
+
+/// Every response varies, so that a 304 and a HEAD agree with their GET. A tag cannot be strong for two encodings.
+async fn describe<B>(response: impl Future<Output = Result<Response<B>, Infallible>>) -> Response<Body>
+where
+    B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    let Ok(mut response) = response.await;
+    let headers = response.headers_mut();
+    headers::merge(headers, VARY, HeaderValue::from_static("accept-encoding"));
+    if headers.contains_key(CONTENT_ENCODING)
+        && let Some(tag) = headers.get_mut(ETAG).filter(|tag| tag.as_bytes().starts_with(b"\""))
+        && let Ok(weak) = HeaderValue::try_from([b"W/", tag.as_bytes()].concat())
+    {
+        *tag = weak;
+    }
+    response.map(Body::new)
+}
+
+#[derive(Clone, Copy)]
+struct WorthCompressing;
+
+impl Predicate for WorthCompressing {
+    fn should_compress<B: http_body::Body>(&self, response: &Response<B>) -> bool {
+        !response.body().is_end_stream() && DefaultPredicate::new().should_compress(response)
     }
 }
 

@@ -21,11 +21,13 @@ use crate::{App, Exit, Kit, KitBuilder, Package};
 /// A running app, which is told to stop when this is dropped.
 pub type TestServer = kit_testing::TestServer<Exit>;
 
-/// [`Kit::builder`] for a test: in test mode, with no delay before a stop, and with logs that `cargo test` captures.
+/// [`Kit::builder`] for a test: in test mode, with no delay before a stop, no admin port, and logs that `cargo test` captures.
+///
+/// It still reads `./config`, with its `test.json`, and the variables.
 pub fn builder() -> KitBuilder {
     let mut builder = Kit::builder(Package::new("test", "0.0.0"));
     builder.logs.steps.push(Box::new(|logs| logs.for_tests(true)));
-    builder.config(|sources| sources.mode(Mode::Test).set("shutdownDelay", 0))
+    builder.config(|sources| sources.mode(Mode::Test).set("shutdownDelay", 0).set("adminPort", ()))
 }
 
 /// Starts `app` behind the preset as [`builder`] gives it.

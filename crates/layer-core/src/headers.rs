@@ -2,7 +2,7 @@
 
 use http::{
     HeaderMap, HeaderName, HeaderValue,
-    header::{ACCEPT, CONTENT_TYPE, Entry},
+    header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, Entry},
 };
 
 /// The items of a comma-separated header, trimmed, from all of its lines.
@@ -56,6 +56,13 @@ pub fn accept_quality(headers: &HeaderMap, media_type: &str) -> u16 {
         })
         .max()
         .map_or(0, |(_, quality)| quality)
+}
+
+/// Whether the request's `Accept-Encoding` names `coding`, and does not rule it out.
+pub fn names_encoding(headers: &HeaderMap, coding: &str) -> bool {
+    items(headers, &ACCEPT_ENCODING).map(parameters).any(|mut parts| {
+        parts.next().is_some_and(|name| name.eq_ignore_ascii_case(coding.as_bytes())) && quality(parts) > 0
+    })
 }
 
 const FULL_QUALITY: u16 = 1000;

@@ -13,6 +13,7 @@ mod options;
 pub mod panic;
 mod peer;
 mod phase;
+pub mod prefixes;
 mod refusal;
 mod reply;
 mod request_id;

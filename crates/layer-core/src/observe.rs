@@ -24,6 +24,9 @@ pub trait Observer {
     /// The response head is ready. Not called if there never is one.
     fn on_head(&mut self, _status: StatusCode, _headers: &mut HeaderMap, _extensions: &Extensions) {}
 
+    /// The inner future or body is about to be dropped unfinished. [`on_end`](Self::on_end) follows that.
+    fn before_drop(&mut self) {}
+
     /// The response's body failed. [`on_end`](Self::on_end) follows.
     fn on_body_error(&mut self, _error: &dyn fmt::Display) {}
 
@@ -177,6 +180,12 @@ pin_project! {
         future: F,
         watch: Watch<O>,
     }
+
+    impl<F, O: Observer> PinnedDrop for ObservedFuture<F, O> {
+        fn drop(this: Pin<&mut Self>) {
+            this.project().watch.observer.iter_mut().for_each(Observer::before_drop);
+        }
+    }
 }
 
 impl<F, O, B, E> Future for ObservedFuture<F, O>
@@ -205,6 +214,12 @@ pin_project! {
         #[pin]
         body: B,
         watch: Watch<O>,
+    }
+
+    impl<B, O: Observer> PinnedDrop for ObservedBody<B, O> {
+        fn drop(this: Pin<&mut Self>) {
+            this.project().watch.observer.iter_mut().for_each(Observer::before_drop);
+        }
     }
 }
 

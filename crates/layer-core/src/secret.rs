@@ -16,13 +16,24 @@ impl Secret {
 
     /// Whether a key, header or parameter of this name is likely to hold a secret.
     pub fn is_suggested_by(name: &str) -> bool {
+        // These give a secret away anywhere in a path of keys.
         const SIGNS: [&str; 9] =
             ["secret", "passw", "passphrase", "token", "credential", "apikey", "privatekey", "authorization", "cookie"];
-        let name = name.to_lowercase().replace(['_', '-'], "");
-        let last = name.rsplit('.').next().unwrap_or_default();
-        SIGNS.iter().any(|sign| name.contains(sign))
-            || last.ends_with("key")
-            || matches!(last, "pass" | "pwd" | "pin" | "dsn")
+        // These only as a word of its last key.
+        const WORDS: [&str; 12] =
+            ["auth", "dsn", "jwt", "key", "keys", "otp", "pass", "pin", "pw", "pwd", "salt", "sig"];
+        let squashed = name.to_lowercase().replace(['_', '-'], "");
+        let mut follows_lower_case = false;
+        let mut spaced = String::new();
+        for letter in name.rsplit('.').next().unwrap_or_default().chars() {
+            spaced.extend(
+                (std::mem::replace(&mut follows_lower_case, letter.is_lowercase()) && letter.is_uppercase())
+                    .then_some(' '),
+            );
+            spaced.push(letter.to_ascii_lowercase());
+        }
+        SIGNS.iter().any(|sign| squashed.contains(sign))
+            || spaced.split(|letter: char| !letter.is_alphabetic()).any(|word| WORDS.contains(&word))
     }
 
     /// The newtype name under which a secret asks a deserializer for its value, so that the

@@ -11,18 +11,25 @@ pub(crate) fn is_hidden(key: &str, node: &Node) -> bool {
     node.is_secret() || (Secret::is_suggested_by(key) && matches!(node.value, Value::Text(_) | Value::Number(_)))
 }
 
-/// Masks what may be a password in a URL. Greedy, since people do not escape their passwords.
+/// Masks what may be a credential within a URL, a connection string or a header. Greedy, since people do not escape their passwords.
 fn without_password(text: &str) -> Cow<'_, str> {
     let user_info = || {
-        let start = text.find("://").map_or(0, |at| at + 3);
-        let end = text.rfind('@').filter(|end| *end > start)?;
-        Some(start + text[start..end].find(':')? + 1..end)
+        let start = text.find("://").map(|at| at + 3);
+        let end = text.rfind('@').filter(|end| *end > start.unwrap_or(0))?;
+        // With no password, the user of a URL may be a token.
+        let password = text[start.unwrap_or(0)..end].find(':').map(|colon| start.unwrap_or(0) + colon + 1);
+        Some(password.or(start)?..end)
     };
-    let parameter = || {
-        let start = text.to_ascii_lowercase().find("password=")? + "password=".len();
-        Some(start..text[start..].find(['&', ';']).map_or(text.len(), |length| start + length))
-    };
-    match [user_info(), parameter()].into_iter().flatten().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)) {
+    let parameters = text.match_indices('=').filter_map(|(at, _)| {
+        let name = text[..at].rsplit(['?', '&', ';', ' ', '=']).next()?;
+        Secret::is_suggested_by(name)
+            .then(|| at + 1..text[at..].find(['&', ';']).map_or(text.len(), |length| at + length))
+    });
+    let scheme = ["Bearer ", "Basic "]
+        .into_iter()
+        .find(|scheme| text.starts_with(scheme))
+        .map(|scheme| scheme.len()..text.len());
+    match parameters.chain(user_info()).chain(scheme).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)) {
         Some(password) => format!("{}{}{}", &text[..password.start], Secret::MASK, &text[password.end..]).into(),
         None => text.into(),
     }

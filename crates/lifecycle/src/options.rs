@@ -99,11 +99,6 @@ impl ServerOptions {
         if !(256..=16 << 20).contains(&self.max_header_bytes) {
             return Err(SettingError::new("maxHeaderBytes", "give a size from 256 bytes to 16MiB"));
         }
-        match self.streaming_paths.iter().find(|prefix| !prefix.starts_with('/')) {
-            Some(prefix) => {
-                Err(SettingError::new("streamingPaths", format!("{prefix:?} is not a path; write \"/{prefix}\"")))
-            }
-            None => Ok(()),
-        }
+        layer_core::prefixes::check("streamingPaths", &self.streaming_paths)
     }
 }

@@ -145,7 +145,7 @@ impl Lifecycle {
         // After a failed start, no balancer sends anything here.
         let delay = if handle.0.has_start_failed.load(Relaxed) { Duration::ZERO } else { self.options.shutdown_delay };
         async move {
-            tracing::info!(?delay, "draining");
+            tracing::info!(delayMs = delay.as_millis(), "draining");
             let graceful = async {
                 sleep(delay).await;
                 handle.0.listener_closed.cancel();

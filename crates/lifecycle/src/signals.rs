@@ -9,6 +9,8 @@ use tokio::signal::windows::{CtrlC, CtrlShutdown, ctrl_c, ctrl_shutdown};
 pub(crate) struct Signals {
     #[cfg(unix)]
     streams: (Signal, Signal),
+    #[cfg(unix)]
+    _handling: default_action::Suspension,
     #[cfg(windows)]
     streams: (CtrlShutdown, CtrlC),
 }
@@ -17,11 +19,14 @@ impl Signals {
     pub(crate) fn install() -> io::Result<Self> {
         #[cfg(unix)]
         let streams = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        #[cfg(unix)]
-        default_action::suspend()?;
+
         #[cfg(windows)]
         let streams = (ctrl_shutdown()?, ctrl_c()?);
-        Ok(Self { streams })
+        Ok(Self {
+            streams,
+            #[cfg(unix)]
+            _handling: default_action::Suspension::begin()?,
+        })
     }
 
     pub(crate) async fn next(&mut self) -> &'static str {
@@ -39,31 +44,40 @@ pub(crate) mod default_action {
     use std::{
         io,
         sync::{
-            Arc, LazyLock, Once,
+            Arc, LazyLock,
             atomic::{AtomicBool, Ordering::SeqCst},
         },
         thread,
         time::Duration,
     };
 
+    use parking_lot::Mutex;
     use signal_hook::consts::{SIGINT, SIGTERM};
 
     static APPLIES: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
-    pub(super) fn suspend() -> io::Result<()> {
-        static REGISTER: Once = Once::new();
-        APPLIES.store(false, SeqCst);
-        let mut result = Ok(());
-        REGISTER.call_once(|| {
-            let register = |signal| signal_hook::flag::register_conditional_default(signal, APPLIES.clone()).map(drop);
-            result = register(SIGTERM).and(register(SIGINT));
-        });
-        result
+    /// How many servers handle the signals. None before the first.
+    static HANDLERS: Mutex<Option<usize>> = Mutex::new(None);
+
+    pub(super) struct Suspension(());
+
+    impl Suspension {
+        pub(super) fn begin() -> io::Result<Self> {
+            let mut handlers = HANDLERS.lock();
+            for signal in [SIGTERM, SIGINT].into_iter().filter(|_| handlers.is_none()) {
+                signal_hook::flag::register_conditional_default(signal, APPLIES.clone())?;
+            }
+            *handlers.get_or_insert(0) += 1;
+            APPLIES.store(false, SeqCst);
+            Ok(Self(()))
+        }
     }
 
-    impl Drop for super::Signals {
+    impl Drop for Suspension {
         fn drop(&mut self) {
-            APPLIES.store(true, SeqCst);
+            let mut handlers = HANDLERS.lock();
+            *handlers = handlers.map(|count| count - 1);
+            APPLIES.store(*handlers == Some(0), SeqCst);
         }
     }
 

@@ -17,6 +17,10 @@ fn serve(hook_hangs: bool) {
     runtime.spawn_blocking(|| std::thread::sleep(FOREVER));
     let options = LifecycleOptions::development().port(0).shutdown_delay(FOREVER).shutdown_timeout(FOREVER);
     let lifecycle = Lifecycle::new(options).unwrap().on_start("say", async {
+        // A second server comes and goes, and must leave the signals to the first.
+        let other = Lifecycle::new(LifecycleOptions::development().port(0))?;
+        other.handle().stop();
+        let _ = other.serve(App::default()).await;
         println!("started");
         Ok(())
     });

@@ -19,7 +19,7 @@ const BATCH_BYTES: usize = 128 << 10;
 const BATCH_TIME: Duration = Duration::from_millis(50);
 /// What a pipe takes at once. Writing in such steps shows whether the reader is slow or gone.
 const STEP_BYTES: usize = 64 << 10;
-const STALL: Duration = Duration::from_secs(1);
+const STALL: Duration = Duration::from_secs(3);
 
 pub(crate) struct Backlog(Arc<Shared>);
 
@@ -99,8 +99,18 @@ impl Backlog {
     }
 
     pub(crate) fn release(&self) {
-        self.0.state.lock().guards -= 1;
-        self.flush();
+        let mut state = self.0.state.lock();
+        state.guards -= 1;
+        // However long the output has stalled already, the last lines get one more chance.
+        state.step_started = state.step_started.map(|_| Instant::now());
+        self.0.flush(&mut state);
+        let (bytes, lines) = (state.accepted - state.written, state.dropped - state.reported);
+        drop(state);
+        if bytes + lines > 0 {
+            complain(format!(
+                "warning: the log output takes nothing; {bytes} bytes are unwritten, and {lines} lines were dropped\n"
+            ));
+        }
     }
 
     pub(crate) fn dropped(&self) -> u64 {
@@ -165,6 +175,13 @@ impl Shared {
         });
         state.accept(&text);
     }
+}
+
+/// From a thread that is not waited for long, since stderr may be the same stalled pipe.
+fn complain(text: String) {
+    let (done, is_done) = std::sync::mpsc::channel();
+    let _ = thread::Builder::new().spawn(move || done.send(io::stderr().write_all(text.as_bytes())));
+    let _ = is_done.recv_timeout(4 * BATCH_TIME);
 }
 
 /// Whole lines, so that nothing else that writes to the same output can land inside one.

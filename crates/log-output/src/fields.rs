@@ -69,6 +69,7 @@ impl Sink for SpanFields {
 /// A line in the making.
 pub(crate) struct Line<'a> {
     pub(crate) text: &'a mut Vec<u8>,
+    pub(crate) is_log_record: bool,
     pub(crate) names: SmallVec<[&'static str; 16]>,
 }
 
@@ -88,7 +89,7 @@ impl Sink for Line<'_> {
     #[inline]
     fn field(&mut self, format: &Format, name: &'static str, value: &(impl Serialize + ?Sized)) {
         // What `log` records carry besides their text.
-        if !name.starts_with("log.") && self.claim(name) {
+        if !(self.is_log_record && name.starts_with("log.")) && self.claim(name) {
             write_field(self.text, &if name == "message" { "msg".into() } else { format.key_for(name) }, value);
         }
     }

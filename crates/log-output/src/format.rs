@@ -75,7 +75,7 @@ impl Format {
             Level::DEBUG => b"\",\"level\":\"debug\"",
             Level::TRACE => b"\",\"level\":\"trace\"",
         });
-        let mut line = Line { text, names: SmallVec::new() };
+        let mut line = Line { text, is_log_record: false, names: SmallVec::new() };
         fields(&mut line);
         if !line.names.contains(&"message") {
             line.field(self, "message", "");

@@ -73,6 +73,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LogLayer {
         let metadata = of_log_record.as_ref().unwrap_or(event.metadata());
         with_buffer(&TEXT, |text| {
             self.0.format.line(text, *metadata.level(), metadata.target(), |line| {
+                line.is_log_record = of_log_record.is_some();
                 event.record(&mut Visitor(&self.0.format, line));
                 for span in context.event_scope(event).into_iter().flatten() {
                     for (name, written) in span.extensions().get::<SpanFields>().into_iter().flat_map(SpanFields::iter)

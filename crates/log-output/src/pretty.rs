@@ -65,11 +65,11 @@ fn shown(value: &Value) -> String {
     }
 }
 
-/// The places in a backtrace that lie in the program's own code, up to the layer that caught the panic.
+/// The places in a backtrace that lie in the program's own code, up to the layers.
 fn own_frames(backtrace: &str) -> String {
     const MAX_FRAMES: usize = 8;
     let places = backtrace.lines().filter_map(|line| line.trim().strip_prefix("at "));
-    let is_ours = |place: &&str| place.contains("layer-core") && place.contains("panic.rs");
+    let is_ours = |place: &&str| place.contains("/layer-core/") || place.contains("/kit/src/");
     let is_foreign = |place: &&str| ["/rustc/", ".cargo", ".rustup"].iter().any(|sign| place.contains(sign));
     let own = places
         .filter(|place| !is_foreign(place))

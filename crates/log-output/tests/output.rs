@@ -76,11 +76,12 @@ fn a_production_line_is_one_flat_object() {
 fn settings_replace_the_standard_fields() {
     let base = json!({ "pid": null, "hostname": "masked" }).as_object().unwrap().clone();
     let options = LogOptions::default().env("space").service("laser").system("star").version("9").base(base);
-    let line = lines(builder(options).request_id_field("trace"), |_| info!(reqId = "r-1", trace = 1)).remove(0);
+    let line =
+        lines(builder(options).request_id_field("trace"), |_| info!(reqId = "r-1", trace = 1, log.file = 2)).remove(0);
     let fields =
         ["@env", "@service", "@system", "version", "hostname", "trace", "trace_", "msg"].map(|key| line[key].clone());
     assert_eq!(json!(fields), json!(["space", "laser", "star", "9", "masked", "r-1", 1, ""]));
-    assert!(line.get("pid").is_none() && line.get("reqId").is_none());
+    assert!(line.get("pid").is_none() && line.get("reqId").is_none() && line["log.file"] == 2);
 
     let line =
         lines(LogOutput::builder(LogOptions::default()).package("shop", "1").mode("staging"), |_| info!("")).remove(0);

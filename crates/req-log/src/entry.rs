@@ -22,6 +22,7 @@ pub struct Entry {
     client: Option<ClientAddr>,
     level: LogLevel,
     use_dev: bool,
+    is_entered: bool,
 }
 
 impl Entry {
@@ -35,6 +36,7 @@ impl Entry {
             client: ClientAddr::of(&head.extensions),
             level: settings.level,
             use_dev: settings.use_dev,
+            is_entered: false,
         };
         tracing::debug!(target: "req_log", parent: &entry.span, method = entry.method(), path = entry.path(), "request started");
         entry
@@ -68,11 +70,19 @@ impl Observer for Entry {
         self.span.in_scope(poll)
     }
 
+    /// By hand, since no guard can span the destructors of the inner future or body.
+    fn before_drop(&mut self) {
+        self.is_entered = self.span.with_subscriber(|(id, subscriber)| subscriber.enter(id)).is_some();
+    }
+
     fn on_body_error(&mut self, error: &dyn std::fmt::Display) {
         tracing::error!(target: "req_log", parent: &self.span, %error, "the response body failed");
     }
 
     fn on_end(self, outcome: &Outcome) {
+        if self.is_entered {
+            self.span.with_subscriber(|(id, subscriber)| subscriber.exit(id));
+        }
         let (status, route) = (outcome.status(), self.context.route());
         let is_routine = status < 400 && route.is_some_and(|route| route.kind() == RouteKind::Operational);
         let level = if is_routine && self.level != LogLevel::Trace { LogLevel::Debug } else { self.level };

@@ -9,11 +9,14 @@ const MAX_BYTES: usize = 4096;
 
 fn is_sensitive(name: &str) -> bool {
     const SIGNS: [&str; 7] = ["auth", "session", "sig", "csrf", "xsrf", "jwt", "assertion"];
+    if Secret::is_suggested_by(name) {
+        return true;
+    }
     let name = name.to_ascii_lowercase();
     // An escape could hide any of those words.
-    let is_known = name.contains('%')
-        || matches!(name.as_str(), "code" | "state" | "sid" | "otp" | "ticket" | "sec-websocket-protocol");
-    is_known || Secret::is_suggested_by(&name) || SIGNS.iter().any(|sign| name.contains(sign))
+    let is_known =
+        name.contains('%') || matches!(name.as_str(), "code" | "state" | "sid" | "ticket" | "sec-websocket-protocol");
+    is_known || SIGNS.iter().any(|sign| name.contains(sign))
 }
 
 /// Whether `value` has a long run of the characters that keys are made of, which no word or media type has.

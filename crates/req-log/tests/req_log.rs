@@ -86,6 +86,24 @@ async fn an_abandoned_request_is_logged_once_as_aborted() {
 }
 
 #[tokio::test]
+async fn what_a_cancelled_handler_logs_as_it_drops_is_within_the_request() {
+    struct Transaction;
+    impl Drop for Transaction {
+        fn drop(&mut self) {
+            tracing::warn!("rolled back");
+        }
+    }
+    let logs = Logs::capture();
+    let app = Router::new().fallback(async || {
+        let _open = Transaction;
+        std::future::pending::<()>().await;
+    });
+    assert!(call(RequestLogLayer::default().layer(app), get("/")).now_or_never().is_none());
+    tracing::error!("after it");
+    assert_eq!((&logs.only("WARN")["span"]["name"], &logs.only("ERROR")["span"]), (&json!("request"), &json!(null)));
+}
+
+#[tokio::test]
 async fn a_body_that_fails_logs_its_cause() {
     let logs = Logs::capture();
     let app = Router::new().fallback(async || Body::from_stream(stream::iter([Err::<&str, _>("disk gone")])));
@@ -129,7 +147,7 @@ async fn add_req_adds_the_query_and_headers_redacted() {
         ("referer", "https://example.com/a?hunter2"),
     ];
     let path = format!(
-        "/?page=2&access_token=hunter2&Password=hunter2&code=hunter2&%74oken=hunter2&x={key}&{key}&{key}==&next=/a%3Ft%3Dhunter2"
+        "/?page=2&access_token=hunter2&Password=hunter2&user[pass]=hunter2&pw=hunter2&code=hunter2&%74oken=hunter2&x={key}&{key}&{key}==&next=/a%3Ft%3Dhunter2"
     );
     let logs = logged(RequestLogOptions::default().add_req(true), request("GET", &path, &headers)).await;
     let span = &logs.only("INFO")["span"];

@@ -105,13 +105,18 @@ impl SecureHeadersOptions {
 
 fn own_value(header: &str, value: &str, suffix: Option<&str>) -> Result<HeaderValue, SettingError> {
     let text = format!("{}{}", value.trim(), suffix.unwrap_or_default());
-    HeaderValue::try_from(text).ok().filter(|_| !value.trim().is_empty()).ok_or_else(|| {
+    let means_a_switch = ["", "0", "1", "on", "off", "yes", "no"].contains(&value.trim().to_ascii_lowercase().as_str())
+        && !matches!(
+            (header, value.trim()),
+            ("x-dns-prefetch-control", "on" | "off") | ("x-xss-protection", "0" | "1")
+        );
+    HeaderValue::try_from(text).ok().filter(|_| !means_a_switch).ok_or_else(|| {
         let mut words = header.split('-');
         let first = words.next().unwrap_or_default().to_owned();
         let setting = words.fold(first, |setting, word| setting + &word[..1].to_uppercase() + &word[1..]);
         SettingError::new(
             setting,
-            format!("{value:?} is not a header's value; write it on one line, or use false to leave the header out"),
+            format!("{value:?} is not a header's value; write it on one line, or use true or false"),
         )
     })
 }

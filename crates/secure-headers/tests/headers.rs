@@ -61,7 +61,7 @@ async fn each_can_be_changed_removed_or_opted_into() {
 
 #[test]
 fn a_bad_value_is_named() {
-    for value in ["a\r\nset-cookie: b", " "] {
+    for value in ["a\r\nset-cookie: b", " ", "no"] {
         let error =
             SecureHeadersLayer::new(SecureHeadersOptions::default().x_dns_prefetch_control(value.into())).unwrap_err();
         assert_eq!(error.setting(), "xDnsPrefetchControl");

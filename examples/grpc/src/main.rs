@@ -14,12 +14,16 @@ async fn main() -> Exit {
 }
 
 async fn run() -> Result<Exit, Exit> {
-    let kit = Kit::builder(kit::package!()).command_line().build();
+    let kit = Kit::builder(kit::package!())
+        // Like any probe, health must answer while the gate is shut.
+        .config(|sources| sources.set("http.gate.openPaths", ["/grpc.health.v1.Health/"]))
+        .command_line()
+        .build();
     let warmup: Option<Duration> = kit.section("demo.warmup")?;
     let (reporter, health) = tonic_health::server::health_reporter();
-    let follow = health::follow(kit.probes().watch(), reporter, kit.shutdown_token());
+    health::follow(kit.probes().watch(), reporter, kit.shutdown_token()).await;
 
-    let kit = kit.task("report health", follow).on_start("warm up", async move {
+    let kit = kit.on_start("warm up", async move {
         tokio::time::sleep(warmup.unwrap_or_default()).await;
         Ok(())
     });

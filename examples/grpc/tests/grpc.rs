@@ -64,6 +64,8 @@ async fn a_shut_gate_refuses_with_unavailable() {
     );
     assert!(server.get("/metrics").await.body().contains(r#"status="503",grpc_status="14"} 1"#));
     server.prints(r#""status":503,"grpcStatus":14"#).await;
+    let health = HealthClient::new(channel(&server).await).check(HealthCheckRequest::default()).await;
+    assert_eq!(health.unwrap().into_inner().status(), ServingStatus::NotServing);
 }
 
 #[tokio::test]
@@ -72,7 +74,7 @@ async fn health_follows_the_drain_and_its_watchers_do_not_hold_it_up() {
     for delay in ["0", "1h"] {
         let server = grpc().env("SHUTDOWN_DELAY", delay).ready().await;
         let mut client = HealthClient::new(channel(&server).await);
-        until(async || client.check(ask()).await.is_ok()).await;
+        until(async || client.check(ask()).await.unwrap().into_inner().status() == ServingStatus::Serving).await;
         let mut changes = client.watch(ask()).await.unwrap().into_inner();
         assert_eq!(changes.message().await.unwrap().unwrap().status(), ServingStatus::Serving);
 

@@ -174,6 +174,24 @@ async fn compression_is_off_by_default_and_comes_after_the_envelope_and_the_tag(
     }
 }
 
+#[cfg(feature = "compression")]
+#[tokio::test]
+async fn compression_leaves_statuses_and_304s_alone_and_weakens_tags() {
+    let app = axum::Router::new().fallback(async || ([("etag", "\"v1\"")], "x".repeat(999)));
+    let server = Running::serving(kit(json!({ "http.compression": true })), app).await;
+    let mut client = Client::connect(server.addr, Version::HTTP_2).await;
+    for (headers, expected) in [
+        (&[("accept-encoding", "gzip, br")][..], (200, Some("br"), "W/\"v1\"")),
+        (&[("accept-encoding", "br"), ("if-none-match", "W/\"v1\"")], (304, None, "\"v1\"")),
+        (&[("accept-encoding", "identity;q=0, gzip;q=0")], (200, None, "\"v1\"")),
+    ] {
+        let response = layer_contract::support::read(client.send(request("GET", "/", headers)).await).await;
+        let header = |name| response.headers().get(name).map(|value| value.to_str().unwrap());
+        assert_eq!((response.status().as_u16(), header("content-encoding"), header("etag").unwrap()), expected);
+        assert_eq!(header("vary"), Some("accept-encoding"));
+    }
+}
+
 #[tokio::test]
 async fn values_are_built_only_for_requests_that_reach_the_app() {
     use std::sync::{

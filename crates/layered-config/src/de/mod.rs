@@ -62,7 +62,10 @@ impl<'a> Reader<'a> {
 
     fn number<T: FromStr>(&self) -> Option<T> {
         match self.value() {
-            Value::Number(text) | Value::Text(text) => text.trim().parse().ok(),
+            // Some tools write every number with a point.
+            Value::Number(text) | Value::Text(text) => {
+                text.trim().parse().ok().or_else(|| text.strip_suffix(".0")?.parse().ok())
+            }
             _ => None,
         }
     }
@@ -167,6 +170,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
             Value::Null => visitor.visit_unit(),
             Value::Bool(value) => visitor.visit_bool(*value),
             Value::Text(text) => visitor.visit_str(text),
+            Value::Number(text) if text.contains('.') => visitor.visit_f64(self.float()?),
             Value::Number(_) => match (self.number(), self.number()) {
                 (Some(unsigned), _) => visitor.visit_u64(unsigned),
                 (None, Some(signed)) => visitor.visit_i64(signed),

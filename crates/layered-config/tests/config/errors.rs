@@ -185,7 +185,9 @@ fn no_message_shows_a_secret() {
     enum Choice {}
 
     let json = r#"{"plain": "hunter2", "copy": "config:plain", "linked": "config:secret.db", "apiToken": "hunter2",
-        "url": "postgres://me:hunter2@db/x", "list": ["redis://:hun/ter2@cache", "db?password=hunter2&x=1"]}"#;
+        "url": "postgres://me:hunter2@db/x", "list": ["redis://:hun/ter2@cache", "db?password=hunter2&x=1", "https://hunter2@git/x",
+        "/v1?api_key=hunter2&a=1&token=hunter2", "Server=x;Pwd=hunter2", "AccountKey=hunter2==", "Bearer hunter2"],
+        "dbPass": "hunter2", "db_pwd": "hunter2", "sentryDsn": "hunter2", "signingKeys": ["hunter2"], "jwt": "hunter2"}"#;
     let folder = Folder::with(&[("default.json", json), ("secret.d/db", "hunter2,hunter2")]);
     let config = folder.load();
     let mut shown =

@@ -35,7 +35,7 @@ fn a_variable_finds_its_key_in_any_case_style() {
 
 #[test]
 fn text_is_converted_by_the_type_that_reads_it() {
-    let folder = Folder::with(&[("default.json", r#"{"port": "8080", "byPort": {"80": "web"}}"#)]);
+    let folder = Folder::with(&[("default.json", r#"{"port": "8080", "size": 3.0, "byPort": {"80": "web"}}"#)]);
     let config = folder
         .sources(&[("APP_PIN", "004217"), ("APP_NAME", "true"), ("APP_NONE", ""), ("APP_MAP", r#"{"a": 1}"#)])
         .load()
@@ -44,6 +44,7 @@ fn text_is_converted_by_the_type_that_reads_it() {
     assert_eq!(config.get::<u32>("pin").unwrap(), 4217);
     assert_eq!(config.get::<serde_json::Value>("name").unwrap(), "true");
     assert_eq!(config.get::<u16>("port").unwrap(), 8080);
+    assert_eq!(config.get::<u8>("size").unwrap(), 3);
     assert_eq!(config.get::<Option<u16>>("none").unwrap(), None);
     assert_eq!(config.get::<BTreeMap<String, f32>>("map").unwrap(), [("a".into(), 1.0)].into());
     assert_eq!(config.get::<BTreeMap<u16, String>>("byPort").unwrap(), [(80, "web".into())].into());

@@ -42,15 +42,6 @@ const STALLED: Refusal = refusal(StatusCode::REQUEST_TIMEOUT, "body_timeout", "T
 const TOO_SLOW: Refusal =
     refusal(StatusCode::GATEWAY_TIMEOUT, "request_timeout", "The service took too long to answer");
 
-/// Whether one of `prefixes` covers `path`. `/upload` covers `/upload/7` but not `/uploads`.
-#[inline]
-fn is_streaming(prefixes: &[String], path: &str) -> bool {
-    prefixes.iter().any(|prefix| {
-        path.strip_prefix(prefix)
-            .is_some_and(|rest| prefix.ends_with(['/', '.']) || rest.is_empty() || rest.starts_with('/'))
-    })
-}
-
 /// Applies the limits of [`ServerOptions`] that concern single requests.
 ///
 /// Whatever a handler makes of a body that was cut off, the client gets 413 or 408.
@@ -152,8 +143,8 @@ where
     #[inline]
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let options = &self.limits.0.options;
-        let is_limited =
-            !request.body().is_end_stream() && !is_streaming(&options.streaming_paths, request.uri().path());
+        let is_limited = !request.body().is_end_stream()
+            && !layer_core::prefixes::cover(&options.streaming_paths, request.uri().path());
         let watch = match self.limits.admit(&request, is_limited) {
             Ok(watch) => watch,
             Err(refusal) => {

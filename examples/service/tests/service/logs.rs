@@ -109,7 +109,8 @@ async fn with_nobody_reading_stdout_requests_probes_and_shutdown_go_on_in_bounde
 
     assert_eq!(service.get("/ready").await.status(), 200);
     assert!(service.get("/metrics").await.body().contains("\nlog_lines_dropped_total 12"));
-    assert_eq!(service.terminate().await.code, Some(0));
+    let ended = service.terminate().await;
+    assert!(ended.code == Some(0) && ended.stderr.contains("lines were dropped"), "{ended:?}");
 }
 
 #[tokio::test]
