@@ -1,7 +1,7 @@
 use std::env;
 
 use crate::{
-    Result,
+    Result, bench,
     programs::{CARGO_DENY, FOR_TESTS},
     rules,
     shell::{self, Shell},
@@ -9,6 +9,7 @@ use crate::{
 
 pub(crate) fn run() -> Result {
     let shell = Shell::new()?;
+    let product = format!("--workspace --exclude {}", bench::PACKAGES.join(" --exclude "));
     let mut missing = Vec::new();
 
     shell.run("cargo fmt --all --check")?;
@@ -20,7 +21,9 @@ pub(crate) fn run() -> Result {
     }
     shell.run("cargo clippy --workspace --all-targets --all-features -- --deny warnings")?;
     shell::run(
-        shell.command("cargo doc --workspace --lib --all-features --no-deps").env("RUSTDOCFLAGS", "--deny warnings"),
+        shell
+            .command(&format!("cargo doc {product} --lib --all-features --no-deps"))
+            .env("RUSTDOCFLAGS", "--deny warnings"),
     )?;
     // Together, the crates turn on each other's features, and would hide one that is missing.
     for package in shell.metadata.workspace_packages() {
@@ -31,7 +34,7 @@ pub(crate) fn run() -> Result {
     }
 
     shell.run("cargo build --release --package service")?;
-    let mut tests = shell.command("cargo test --workspace --all-features --no-fail-fast -- --include-ignored");
+    let mut tests = shell.command(&format!("cargo test {product} --all-features --no-fail-fast -- --include-ignored"));
     tests.env("RELEASE_SERVICE", shell.target("release/service"));
     for program in FOR_TESTS.iter().filter(|program| !program.provide(&shell)) {
         tests.args(["--skip", &format!("needs_{}", program.name.replace('-', "_"))]);
@@ -39,9 +42,7 @@ pub(crate) fn run() -> Result {
     }
     shell::run(&mut tests)?;
 
-    for program in &missing {
-        eprintln!("Did not run {}: there is no `{}`. To get it, {}.", program.suite, program.name, program.advice);
-    }
+    missing.iter().for_each(|program| eprintln!("warning: {}", program.absence()));
     if !missing.is_empty() && env::var("CI").is_ok_and(|ci| ci == "true") {
         return Err("with CI=true, every suite must run".into());
     }

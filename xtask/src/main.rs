@@ -1,5 +1,6 @@
 //! The tasks of this workspace. Run `cargo xtask` for the list.
 
+mod bench;
 mod ci;
 mod programs;
 mod rules;
@@ -13,12 +14,14 @@ const USAGE: &str = "\
 Usage: cargo xtask <task>
 
 Tasks:
-  ci    Format, lints, docs, licences, the architecture rules, each crate alone, and every test";
+  ci            Format, lints, docs, licences, the architecture rules, each crate alone, and every test
+  bench [NAME]  The benchmarks, or one suite of them; on Linux, with two cores or more";
 
 fn main() -> ExitCode {
     let args: Vec<_> = std::env::args().skip(1).collect();
     let result = match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["ci"] => ci::run(),
+        ["bench", ref suite @ ..] => bench::run(suite),
         _ => {
             eprintln!("{USAGE}");
             return ExitCode::from(2);

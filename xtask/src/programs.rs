@@ -16,8 +16,8 @@ pub(crate) struct Program {
     /// Tried in order.
     ways: &'static [Way],
     /// What does not run without it.
-    pub(crate) suite: &'static str,
-    pub(crate) advice: &'static str,
+    suite: &'static str,
+    advice: &'static str,
 }
 
 enum Way {
@@ -52,7 +52,21 @@ pub(crate) const FOR_TESTS: [Program; 2] = [
     },
 ];
 
+pub(crate) const FOR_BENCHMARKS: [Program; 2] = [
+    Program { name: "wrk", ways: &[Way::Apt("wrk")], suite: "the benchmarks", advice: "install wrk" },
+    Program {
+        name: "h2load",
+        ways: &[Way::Apt("nghttp2-client")],
+        suite: "the benchmarks",
+        advice: "install nghttp2's clients",
+    },
+];
+
 impl Program {
+    pub(crate) fn absence(&self) -> String {
+        format!("did not run {}: there is no `{}`. To get it, {}.", self.suite, self.name, self.advice)
+    }
+
     fn is_present(&self, shell: &Shell) -> bool {
         shell.command(self.name).arg("--version").output().is_ok()
     }
