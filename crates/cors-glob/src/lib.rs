@@ -6,9 +6,8 @@ mod pattern;
 mod policy;
 mod service;
 
-use std::sync::Arc;
-
 pub use layer_core::SettingError;
+use layer_core::Shared;
 pub use service::{CorsService, ResponseFuture};
 use tower_layer::Layer;
 
@@ -38,13 +37,13 @@ layer_core::options! {
 
 /// Answers preflights and adds CORS headers.
 #[derive(Clone, Debug)]
-pub struct CorsLayer(Option<Arc<Policy>>);
+pub struct CorsLayer(Option<Shared<Policy>>);
 
 impl CorsLayer {
     /// Checks `options` and makes the layer.
     pub fn new(options: CorsOptions) -> Result<Self, SettingError> {
         let policy = Policy::new(&options)?;
-        Ok(Self((!options.disable && !options.origins.is_empty()).then(|| Arc::new(policy))))
+        Ok(Self((!options.disable && !options.origins.is_empty()).then(|| Shared::new(policy))))
     }
 }
 

@@ -1,7 +1,6 @@
 use std::{
     fmt,
     pin::Pin,
-    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -9,7 +8,7 @@ use http::{
     Method, Request, Response,
     header::{ACCESS_CONTROL_REQUEST_METHOD, ORIGIN},
 };
-use layer_core::{ReplyBody, ReplyFuture, release};
+use layer_core::{Lease, ReplyBody, ReplyFuture, Shared, release};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
@@ -19,7 +18,7 @@ use crate::policy::{Policy, Verdict};
 #[derive(Clone, Debug)]
 pub struct CorsService<S> {
     pub(crate) inner: S,
-    pub(crate) policy: Option<Arc<Policy>>,
+    pub(crate) policy: Option<Shared<Policy>>,
 }
 
 impl<S, B, ResBody> Service<Request<B>> for CorsService<S>
@@ -46,7 +45,7 @@ where
             release(&mut self.inner);
             return ResponseFuture { inner: ReplyFuture::now(policy.answer_preflight(headers, method)), judged: None };
         }
-        let judged = self.policy.as_ref().map(|policy| (policy.clone(), policy.judge(headers)));
+        let judged = self.policy.as_ref().map(|policy| (policy.lease(), policy.judge(headers)));
         ResponseFuture { inner: ReplyFuture::inner(self.inner.call(request)), judged }
     }
 }
@@ -56,7 +55,7 @@ pin_project! {
     pub struct ResponseFuture<F> {
         #[pin]
         inner: ReplyFuture<F>,
-        judged: Option<(Arc<Policy>, Verdict)>,
+        judged: Option<(Lease<Policy>, Verdict)>,
     }
 }
 

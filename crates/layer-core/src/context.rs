@@ -1,8 +1,30 @@
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use http::Extensions;
 
 use crate::{ClientAddr, Peer};
+
+/// Gives empty extensions room for what the layers and a router will add, so that their table need not grow.
+#[inline]
+pub fn make_room(extensions: &mut Extensions) {
+    #[derive(Clone)]
+    struct Filler<const N: u8>;
+    // `Extensions` has no `reserve`, but a clone keeps the capacity.
+    static ROOMY: LazyLock<Extensions> = LazyLock::new(|| {
+        let mut roomy = Extensions::new();
+        let _ = (
+            roomy.insert(Filler::<0>),
+            roomy.insert(Filler::<1>),
+            roomy.insert(Filler::<2>),
+            roomy.insert(Filler::<3>),
+        );
+        roomy.clear();
+        roomy
+    });
+    if extensions.is_empty() {
+        *extensions = ROOMY.clone();
+    }
+}
 
 /// What the layers know about one request.
 ///
@@ -34,6 +56,7 @@ impl RequestContext {
     /// The request's context, attached first if it has none. With the `axum` feature, it takes the route that axum has matched.
     #[inline]
     pub fn attach(extensions: &mut Extensions) -> Self {
+        make_room(extensions);
         let context = extensions.get_or_insert_default::<Self>().clone();
         #[cfg(feature = "axum")]
         if let Some(route) = Route::matched(extensions) {

@@ -18,6 +18,7 @@ mod refusal;
 mod reply;
 mod request_id;
 mod secret;
+mod shared;
 pub mod task;
 #[cfg(feature = "serde")]
 pub mod units;
@@ -26,7 +27,7 @@ pub use always_ready::{AlwaysReady, ReadyThenCall};
 pub use body::ReplyBody;
 pub use builtin::{Answer, Asked, BuiltinLayer, BuiltinRoute, BuiltinService};
 pub use connections::ConnectionCounts;
-pub use context::{RequestContext, Route, RouteKind};
+pub use context::{RequestContext, Route, RouteKind, make_room};
 pub use marks::{ErrorCode, Final, Hit};
 pub use options::SettingError;
 pub use peer::{Access, ClientAddr, Peer};
@@ -35,6 +36,7 @@ pub use refusal::Refusal;
 pub use reply::{JSON, ReplyFuture, TEXT, release, reply};
 pub use request_id::RequestId;
 pub use secret::Secret;
+pub use shared::{Lease, Shared};
 
 /// The `tracing` target of spans that only lend their fields to the events within them, such as a request's id.
 /// They are at error level, and `log-output` enables them under every filter.

@@ -43,7 +43,8 @@ pin_project! {
     #[project = KindProjection]
     enum Kind<F> {
         Inner { #[pin] future: F },
-        Now { response: Response<Bytes> },
+        // Boxed, since every layer outside moves the whole future on every request.
+        Now { response: Box<Response<Bytes>> },
         Later { future: BoxFuture<Response<Bytes>> },
     }
 }
@@ -58,7 +59,7 @@ impl<F> ReplyFuture<F> {
     /// Answers with `response`.
     #[inline]
     pub fn now(response: Response<Bytes>) -> Self {
-        Self { kind: Kind::Now { response } }
+        Self { kind: Kind::Now { response: Box::new(response) } }
     }
 }
 
@@ -87,7 +88,7 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         match self.project().kind.project() {
             KindProjection::Inner { future } => future.poll(cx).map_ok(|response| response.map(ReplyBody::inner)),
-            KindProjection::Now { response } => Poll::Ready(Ok(mem::take(response).map(ReplyBody::ready))),
+            KindProjection::Now { response } => Poll::Ready(Ok(mem::take(&mut **response).map(ReplyBody::ready))),
             KindProjection::Later { future } => {
                 future.as_mut().poll(cx).map(|response| Ok(response.map(ReplyBody::ready)))
             }

@@ -1,14 +1,12 @@
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering::*},
-    },
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering::*},
     task::{Context, Poll},
 };
 
 use http::{Extensions, HeaderMap, HeaderValue, Request, Response, StatusCode, Version, header::CONNECTION};
 use http_body::Body;
 use layer_core::observe::{ObservedBody, ObservedFuture, Observer, Outcome, Watch};
+use layer_core::{Lease, Shared};
 use tokio::sync::Notify;
 use tower_layer::Layer;
 use tower_service::Service;
@@ -29,8 +27,14 @@ pub(crate) fn ask_to_close(headers: &mut HeaderMap) {
 /// drain.finished().await;
 /// # }
 /// ```
-#[derive(Clone, Debug, Default)]
-pub struct Drain(Arc<State>);
+#[derive(Clone, Debug)]
+pub struct Drain(Shared<State>);
+
+impl Default for Drain {
+    fn default() -> Self {
+        Self(Shared::new(State::default()))
+    }
+}
 
 #[derive(Debug, Default)]
 struct State {
@@ -113,7 +117,7 @@ where
     #[inline]
     fn call(&mut self, request: Request<B>) -> Self::Future {
         self.drain.0.in_flight.fetch_add(1, SeqCst);
-        let counted = Counted { state: self.drain.0.clone(), is_http1: request.version() < Version::HTTP_2 };
+        let counted = Counted { state: self.drain.0.lease(), is_http1: request.version() < Version::HTTP_2 };
         Watch::new(counted, &request).follow(self.inner.call(request))
     }
 }
@@ -121,7 +125,7 @@ where
 /// A request that a [`Drain`] waits for.
 #[derive(Debug)]
 pub struct Counted {
-    state: Arc<State>,
+    state: Lease<State>,
     is_http1: bool,
 }
 

@@ -9,9 +9,8 @@ use std::{
 };
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use tracing::Level;
 
-use crate::{WhenFull, fields::Sink, format::Format};
+use crate::{WhenFull, format::Format};
 
 const MAX_BYTES: usize = 16 << 20;
 /// The writer starts at this size, or this long after the first line.
@@ -165,14 +164,8 @@ impl Shared {
     fn report_drops(&self, state: &mut MutexGuard<'_, State>) {
         let count = state.dropped - state.reported;
         state.reported = state.dropped;
-        let mut text = Vec::new();
         // Unlocked, since a filter may log.
-        MutexGuard::unlocked(state, || {
-            self.format.line(&mut text, Level::WARN, module_path!(), |line| {
-                line.field(&self.format, "message", "log lines were dropped while the output was stalled");
-                line.field(&self.format, "dropped", &count);
-            });
-        });
+        let text = MutexGuard::unlocked(state, || self.format.dropped_lines(count));
         state.accept(&text);
     }
 }

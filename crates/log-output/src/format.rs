@@ -1,19 +1,32 @@
 //! The shape of a line. Every line is JSON first; development's filter and short form start from that.
 
-use std::{borrow::Cow, cell::Cell, fmt, io::Write, time::SystemTime};
+use std::{
+    borrow::Cow,
+    cell::Cell,
+    collections::HashMap,
+    fmt,
+    io::Write,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::SystemTime,
+};
 
-use smallvec::SmallVec;
+use parking_lot::Mutex;
 use tracing::Level;
 
 use crate::{
     Fields,
-    fields::{Line, Sink, write_field},
+    fields::{Line, NameId, write_json, write_key, write_text},
     pretty::Pretty,
 };
 
 pub(crate) type LineFilter = Box<dyn Fn(&Fields) -> bool + Send + Sync>;
 
+const MESSAGE: NameId = 0;
+
 pub(crate) struct Format {
+    /// Tells this format's keys from another's in a thread's cache.
+    pub(crate) id: u64,
+    names: Mutex<HashMap<&'static str, NameId>>,
     base: Fields,
     /// The base fields, and the end of the line.
     tail: Vec<u8>,
@@ -34,10 +47,15 @@ impl Format {
         pretty: Option<Pretty>,
     ) -> Self {
         let mut tail = Vec::new();
-        base.iter().for_each(|(key, value)| write_field(&mut tail, key, value));
+        for (key, value) in &base {
+            write_key(&mut tail, key);
+            write_json(&mut tail, value);
+        }
         tail.extend(b"}\n");
         let reserved = Self::OWN_KEYS.into_iter().chain(base.keys().map(String::as_str)).map(Box::from).collect();
-        let mut format = Self { base, tail, reserved, request_id_field: None, filter, pretty };
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        let (id, names) = (MADE.fetch_add(1, Relaxed), Mutex::new([("message", MESSAGE)].into()));
+        let mut format = Self { id, names, base, tail, reserved, request_id_field: None, filter, pretty };
         if let Some(name) = request_id_field.filter(|name| name != "reqId") {
             let name = format.key_for(&name).into_owned();
             format.reserved.push(name.as_str().into());
@@ -46,8 +64,13 @@ impl Format {
         format
     }
 
+    pub(crate) fn name_id(&self, name: &'static str) -> NameId {
+        let mut names = self.names.lock();
+        let next = names.len() as NameId;
+        *names.entry(name).or_insert(next)
+    }
+
     /// The key under which a field is written. Distinct names get distinct keys.
-    #[inline]
     pub(crate) fn key_for<'a>(&'a self, name: &'a str) -> Cow<'a, str> {
         if let Some(renamed) = &self.request_id_field
             && name == "reqId"
@@ -75,16 +98,31 @@ impl Format {
             Level::DEBUG => b"\",\"level\":\"debug\"",
             Level::TRACE => b"\",\"level\":\"trace\"",
         });
-        let mut line = Line { text, is_log_record: false, names: SmallVec::new() };
+        let mut line = Line::new(text);
         fields(&mut line);
-        if !line.names.contains(&"message") {
-            line.field(self, "message", "");
-        }
-        write_field(text, "target", target);
+        line.add(MESSAGE, |text| text.extend_from_slice(b",\"msg\":\"\""));
+        drop(line);
+        text.extend_from_slice(b",\"target\":");
+        write_text(text, target);
         text.extend_from_slice(&self.tail);
         if self.filter.is_some() || self.pretty.is_some() {
             self.for_development(text);
         }
+    }
+
+    /// The line that reports `count` dropped lines.
+    pub(crate) fn dropped_lines(&self, count: u64) -> Vec<u8> {
+        let mut text = Vec::new();
+        self.line(&mut text, Level::WARN, module_path!(), |line| {
+            line.add(MESSAGE, |text| {
+                text.extend_from_slice(b",\"msg\":\"log lines were dropped while the output was stalled\"")
+            });
+            line.add(self.name_id("dropped"), |text| {
+                write_key(text, &self.key_for("dropped"));
+                write_json(text, &count);
+            });
+        });
+        text
     }
 
     #[cold]

@@ -1,4 +1,4 @@
-use std::{cell::Cell, sync::Arc};
+use std::sync::Arc;
 
 use parking_lot::RwLock;
 use tracing::{
@@ -12,7 +12,7 @@ use tracing_subscriber::{Layer, filter::Targets, layer::Context, registry::Looku
 
 use crate::{
     backlog::Backlog,
-    fields::{KEPT_BYTES, SpanFields, Visitor, with_buffer},
+    fields::{Keys, SpanFields, with_buffer},
     format::Format,
 };
 
@@ -49,39 +49,34 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LogLayer {
     }
 
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
-        let mut fields = SpanFields::default();
-        attributes.record(&mut Visitor(&self.0.format, &mut fields));
+        let keys = Keys::of(&self.0.format, attributes.metadata());
+        let fields = SpanFields::write(|line| attributes.record(&mut line.visitor(&keys)));
         if let Some(span) = context.span(id) {
             span.extensions_mut().replace(fields);
         }
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
+        let Some(span) = context.span(id) else { return };
         // Written before the span is locked, since a value's `Debug` may itself log.
-        let mut later = SpanFields::default();
-        values.record(&mut Visitor(&self.0.format, &mut later));
-        if let Some(span) = context.span(id)
-            && let Some(fields) = span.extensions_mut().get_mut::<SpanFields>()
-        {
-            fields.update(&later);
+        let later =
+            SpanFields::write(|line| values.record(&mut line.visitor(&Keys::of(&self.0.format, span.metadata()))));
+        if let Some(fields) = span.extensions_mut().get_mut::<SpanFields>() {
+            *fields = SpanFields::write(|line| [&later, fields].into_iter().for_each(|fields| line.add_span(fields)));
         }
     }
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
-        thread_local!(static TEXT: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
-        let of_log_record = event.normalized_metadata();
+        let keys = Keys::of(&self.0.format, event.metadata());
+        let of_log_record = keys.is_of_log_record.then(|| event.normalized_metadata()).flatten();
         let metadata = of_log_record.as_ref().unwrap_or(event.metadata());
-        with_buffer(&TEXT, |text| {
+        with_buffer(|text| {
             self.0.format.line(text, *metadata.level(), metadata.target(), |line| {
-                line.is_log_record = of_log_record.is_some();
-                event.record(&mut Visitor(&self.0.format, line));
-                for span in context.event_scope(event).into_iter().flatten() {
-                    for (name, written) in span.extensions().get::<SpanFields>().into_iter().flat_map(SpanFields::iter)
-                    {
-                        if name != "message" && line.claim(name) {
-                            line.text.extend_from_slice(written);
-                        }
-                    }
+                event.record(&mut line.visitor(&keys));
+                let mut next = context.event_span(event);
+                while let Some(span) = next {
+                    span.extensions().get::<SpanFields>().inspect(|fields| line.add_span(fields));
+                    next = span.parent();
                 }
             });
             if self.0.is_for_tests {
@@ -89,8 +84,6 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LogLayer {
             } else if !text.is_empty() {
                 self.0.backlog.push(text);
             }
-            text.clear();
-            text.shrink_to(KEPT_BYTES);
         });
     }
 }

@@ -8,7 +8,7 @@ use bytes::Buf;
 use http::{Request, Response};
 use http_body::{Body, Frame, SizeHint};
 use layer_core::{
-    BuiltinLayer, BuiltinService,
+    BuiltinLayer, BuiltinService, Shared,
     observe::{ObservedBody, ObservedFuture, Watch},
 };
 use pin_project_lite::pin_project;
@@ -34,7 +34,7 @@ impl<S> Layer<S> for MetricsLayer {
 
 /// Records requests.
 #[derive(Clone, Debug)]
-pub struct RecordLayer(pub(crate) Option<Arc<Recorder>>);
+pub struct RecordLayer(pub(crate) Option<Shared<Recorder>>);
 
 impl<S> Layer<S> for RecordLayer {
     type Service = RecordService<S>;
@@ -48,7 +48,7 @@ impl<S> Layer<S> for RecordLayer {
 #[derive(Clone, Debug)]
 pub struct RecordService<S> {
     inner: S,
-    recorder: Option<Arc<Recorder>>,
+    recorder: Option<Shared<Recorder>>,
 }
 
 /// Counts the request as started once the inner `call` is over, even if that panics. A scrape is
@@ -81,7 +81,7 @@ where
     fn call(&mut self, mut request: Request<B>) -> Self::Future {
         let recorder = self.recorder.as_ref();
         let watch = recorder
-            .map_or_else(Watch::off, |recorder| Watch::new(Recording::start(recorder.clone(), &mut request), &request));
+            .map_or_else(Watch::off, |recorder| Watch::new(Recording::start(recorder.lease(), &mut request), &request));
         let _started = recorder.map(|recorder| CountStart(&recorder.requests));
         let requests = recorder.filter(|_| !request.body().is_end_stream()).map(|recorder| recorder.requests.clone());
         watch.follow(self.inner.call(request.map(|body| CountedBody { body, requests })))

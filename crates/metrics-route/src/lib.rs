@@ -37,7 +37,7 @@ use crate::{app::Catalog, families::Recorder, scalar::Sampled};
 pub struct Metrics {
     catalog: Arc<Mutex<Catalog>>,
     /// None when recording is off.
-    recorder: Option<Arc<Recorder>>,
+    recorder: Option<layer_core::Shared<Recorder>>,
     route: BuiltinRoute,
     serving: BuiltinLayer,
 }
@@ -51,7 +51,8 @@ impl Metrics {
     /// Like [`new`](Self::new), with a prefix and overrides for your own metrics.
     pub fn with_app_options(options: MetricsOptions, app: AppMetricsOptions) -> Result<Self, SettingError> {
         let mut catalog = Catalog::new(app)?;
-        let recorder = (!options.disable).then(|| Arc::new(Recorder::new(options.families.clone(), &mut catalog)));
+        let recorder =
+            (!options.disable).then(|| layer_core::Shared::new(Recorder::new(options.families.clone(), &mut catalog)));
         let catalog = Arc::new(Mutex::new(catalog));
         let route = scrape::route(&options, catalog.clone())?;
         let serving = BuiltinLayer::new((!options.disable).then(|| route.clone()))?;

@@ -1,10 +1,10 @@
 //! Turns one request into labels and counts.
 
-use std::{sync::Arc, time::Instant};
+use std::time::Instant;
 
 use http::{Extensions, HeaderMap, Method, Request, StatusCode, Uri};
 use layer_core::{
-    ErrorCode, Hit, Refusal, RequestContext, Route, RouteKind, grpc,
+    ErrorCode, Hit, Lease, Refusal, RequestContext, Route, RouteKind, grpc,
     observe::{Ending, Observer, Outcome},
 };
 
@@ -19,7 +19,7 @@ const MAX_GRPC_METHODS: usize = 1000;
 /// The measurement of one request.
 #[derive(Debug)]
 pub struct Recording {
-    recorder: Arc<Recorder>,
+    recorder: Lease<Recorder>,
     context: RequestContext,
     started: Instant,
     method: &'static str,
@@ -37,7 +37,7 @@ struct GrpcCall {
 
 impl Recording {
     #[inline]
-    pub(crate) fn start<B>(recorder: Arc<Recorder>, request: &mut Request<B>) -> Self {
+    pub(crate) fn start<B>(recorder: Lease<Recorder>, request: &mut Request<B>) -> Self {
         let context = RequestContext::attach(request.extensions_mut());
         let is_grpc = request.method() == Method::POST && grpc::is_grpc(request.headers());
         let grpc_call = is_grpc.then(|| Box::new(GrpcCall { uri: request.uri().clone(), is_real: false }));

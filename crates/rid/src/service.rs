@@ -70,6 +70,7 @@ where
         let header = self.settings.as_deref().map(|settings| {
             let id = settings.choose(&mut head.headers, &head.extensions);
             let value = id.header_value().clone();
+            layer_core::make_room(&mut head.extensions);
             head.extensions.insert(id);
             (settings.res_header.clone(), value)
         });

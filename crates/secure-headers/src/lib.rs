@@ -4,22 +4,24 @@ mod options;
 
 use std::{
     pin::Pin,
-    sync::Arc,
     task::{Context, Poll, ready},
 };
 
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, header::Entry};
+use http::{HeaderMap, Request, Response, header::Entry};
 pub use layer_core::SettingError;
+use layer_core::{Lease, Shared};
 pub use options::{Header, SecureHeadersOptions};
 use pin_project_lite::pin_project;
 use tower_layer::Layer;
 use tower_service::Service;
 
-type Headers = Arc<[(HeaderName, HeaderValue)]>;
-
-fn add_missing(wanted: &Headers, headers: &mut HeaderMap) {
-    let _ = headers.try_reserve(wanted.len());
-    for (name, value) in wanted.iter() {
+/// Copying a map is cheaper than filling one, so the smaller goes into the larger.
+fn add_missing(wanted: &HeaderMap, headers: &mut HeaderMap) {
+    if headers.len() < wanted.len() {
+        let own = std::mem::replace(headers, wanted.clone());
+        return headers.extend(own);
+    }
+    for (name, value) in wanted {
         if let Ok(Entry::Vacant(entry)) = headers.try_entry(name) {
             let _ = entry.try_insert(value.clone());
         }
@@ -28,13 +30,13 @@ fn add_missing(wanted: &Headers, headers: &mut HeaderMap) {
 
 /// Sets security headers.
 #[derive(Clone, Debug)]
-pub struct SecureHeadersLayer(Option<Headers>);
+pub struct SecureHeadersLayer(Option<Shared<HeaderMap>>);
 
 impl SecureHeadersLayer {
     /// Checks `options` and makes the layer.
     pub fn new(options: SecureHeadersOptions) -> Result<Self, SettingError> {
         let headers = options.headers()?;
-        Ok(Self((!options.disable).then(|| headers.into())))
+        Ok(Self((!options.disable).then(|| Shared::new(headers))))
     }
 }
 
@@ -56,7 +58,7 @@ impl<S> Layer<S> for SecureHeadersLayer {
 #[derive(Clone, Debug)]
 pub struct SecureHeadersService<S> {
     inner: S,
-    headers: Option<Headers>,
+    headers: Option<Shared<HeaderMap>>,
 }
 
 impl<S, B, ResBody> Service<Request<B>> for SecureHeadersService<S>
@@ -74,7 +76,7 @@ where
 
     #[inline]
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        ResponseFuture { inner: self.inner.call(request), headers: self.headers.clone() }
+        ResponseFuture { inner: self.inner.call(request), headers: self.headers.as_ref().map(Shared::lease) }
     }
 }
 
@@ -84,7 +86,7 @@ pin_project! {
     pub struct ResponseFuture<F> {
         #[pin]
         inner: F,
-        headers: Option<Headers>,
+        headers: Option<Lease<HeaderMap>>,
     }
 }
 

@@ -1,4 +1,4 @@
-use http::{HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use layer_core::SettingError;
 
 /// What to do about one header. In config: `true`, `false` or the value.
@@ -64,7 +64,7 @@ const CONTENT_POLICY: &str = "default-src 'self';base-uri 'self';font-src 'self'
     style-src 'self' https: 'unsafe-inline'";
 
 impl SecureHeadersOptions {
-    pub(crate) fn headers(&self) -> Result<Vec<(HeaderName, HeaderValue)>, SettingError> {
+    pub(crate) fn headers(&self) -> Result<HeaderMap, SettingError> {
         let upgrade = self.upgrade_insecure_requests.then_some(";upgrade-insecure-requests");
         let preload = self.hsts_preload.then_some("; preload");
         let table = [
@@ -88,7 +88,8 @@ impl SecureHeadersOptions {
             ("x-permitted-cross-domain-policies", &self.x_permitted_cross_domain_policies, "none", None),
             ("x-xss-protection", &self.x_xss_protection, "0", None),
         ];
-        let mut headers = Vec::new();
+        // With room for the handler's headers and for those of the outer layers.
+        let mut headers = HeaderMap::with_capacity(24);
         for (name, setting, usual, suffix) in table {
             let value = match (setting, suffix) {
                 (Header::Off, _) => continue,
@@ -97,7 +98,7 @@ impl SecureHeadersOptions {
                 (Header::On, _) => own_value(name, usual, suffix)?,
                 (Header::Value(value), _) => own_value(name, value, suffix)?,
             };
-            headers.push((HeaderName::from_static(name), value));
+            headers.insert(HeaderName::from_static(name), value);
         }
         Ok(headers)
     }

@@ -90,7 +90,15 @@ impl AsyncWrite for Watched {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.write(cx, |socket, cx| socket.poll_write_vectored(cx, slices))
+        // `send` skips the file layer that `writev` goes through, which costs more than copying a small response.
+        const SMALL: usize = 2048;
+        let length = slices.iter().map(|slice| slice.len()).sum();
+        if length > SMALL {
+            return self.write(cx, |socket, cx| socket.poll_write_vectored(cx, slices));
+        }
+        let mut joined = [0; SMALL];
+        let length = io::Write::write_vectored(&mut &mut joined[..length], slices)?;
+        self.poll_write(cx, &joined[..length])
     }
 
     fn is_write_vectored(&self) -> bool {

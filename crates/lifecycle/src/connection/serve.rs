@@ -151,7 +151,8 @@ impl<S: Servable<ClientBody>> hyper::service::Service<Request<Incoming>> for Req
     type Future = SendFuture<ObservedFuture<ReadyThenCall<S, Request<ClientBody>>, OpenRequest>>;
 
     #[inline]
-    fn call(&self, request: Request<Incoming>) -> Self::Future {
+    fn call(&self, mut request: Request<Incoming>) -> Self::Future {
+        layer_core::make_room(request.extensions_mut());
         let connection = &self.connection;
         connection.request_started();
         let watch = Watch::new(
