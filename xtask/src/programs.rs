@@ -37,7 +37,7 @@ pub(crate) const CARGO_DENY: Program = Program {
 };
 
 /// A test that uses one of these is ignored by default, and has `needs_<program>` in its name.
-pub(crate) const FOR_TESTS: [Program; 2] = [
+pub(crate) const FOR_TESTS: [Program; 3] = [
     Program {
         name: "promtool",
         ways: &[Way::Unpack("prometheus")],
@@ -49,6 +49,12 @@ pub(crate) const FOR_TESTS: [Program; 2] = [
         ways: &[Way::Apt("chromium")],
         suite: "the browser tests",
         advice: "install Chromium, and put it on the path under that name",
+    },
+    Program {
+        name: "npm",
+        ways: &[Way::Apt("npm")],
+        suite: "the tests of Scalar, Redoc and Swagger UI",
+        advice: "install Node.js",
     },
 ];
 

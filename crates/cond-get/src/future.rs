@@ -7,12 +7,12 @@ use std::{
 use bytes::{Bytes, BytesMut};
 use http::{Response, StatusCode, header::*};
 use http_body::Body;
+use layer_core::freshness::{Condition, is_no_store, tag_of};
 use pin_project_lite::pin_project;
 
 use crate::{
     TaggedBody,
     body::{Kind, Tail},
-    freshness::{Condition, is_no_store, tag_of},
 };
 
 /// What the request allows.

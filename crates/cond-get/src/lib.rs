@@ -1,7 +1,6 @@
 #![doc = include_str!("../README.md")]
 
 mod body;
-mod freshness;
 mod future;
 
 use std::task::{Context, Poll};
@@ -12,11 +11,11 @@ pub use future::ResponseFuture;
 use http::{Method, Request, Response};
 use http_body::Body;
 pub use layer_core::SettingError;
-use layer_core::options;
+use layer_core::{freshness::Condition, options};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::{freshness::Condition, future::Plan};
+use crate::future::Plan;
 
 options! {
     /// Settings of [`ConditionalLayer`], a section for each of its two jobs.

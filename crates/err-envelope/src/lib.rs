@@ -2,6 +2,7 @@
 
 mod error;
 mod future;
+mod openapi;
 mod render;
 mod service;
 mod triage;
@@ -47,6 +48,11 @@ impl ErrorLayer {
     /// Makes the layer. Today every combination of options is valid.
     pub fn new(options: ErrorOptions) -> Result<Self, SettingError> {
         Ok(Self(options.into()))
+    }
+
+    /// Its replies, as an OpenAPI response object. None if the envelope is disabled.
+    pub fn openapi_response(&self) -> Option<serde_json::Value> {
+        self.0.is_enabled.then(|| openapi::response(self.0.format))
     }
 }
 

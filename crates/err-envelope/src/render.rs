@@ -15,7 +15,7 @@ pub(crate) struct Settings {
     pub(crate) is_enabled: bool,
     pub(crate) is_logged: bool,
     exposes_server_errors: bool,
-    format: ErrorFormat,
+    pub(crate) format: ErrorFormat,
 }
 
 impl From<ErrorOptions> for Settings {

@@ -77,14 +77,14 @@ fn favicon(options: FaviconOptions) -> Result<Option<BuiltinRoute>, SettingError
         response.headers_mut().insert(CACHE_CONTROL, caching.clone());
         Answer::Now(response)
     })
-    .map(Some)
+    .map(|route| Some(route.described("Icon")))
 }
 
 fn root(options: RootOptions) -> Result<Option<BuiltinRoute>, SettingError> {
     let Some(data) = options.data.filter(|_| !options.disable) else { return Ok(None) };
     let json = Bytes::from(data.to_string());
     BuiltinRoute::new("root.path", &options.path, move |_| Answer::Now(reply(StatusCode::OK, JSON, json.clone())))
-        .map(Some)
+        .map(|route| Some(route.described("Root document")))
 }
 
 /// Serves the favicon and the root document.

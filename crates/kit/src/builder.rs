@@ -93,7 +93,17 @@ impl KitBuilder {
         };
         wiring::connect_metrics(&parts, package);
         let (phases, shutdown) = (Phases::connect(&parts), parts.lifecycle.handle().shutdown_token());
-        Kit { live, parts, phases, shutdown, has_jobs: false, inspection, logs }
+        Kit {
+            live,
+            parts,
+            phases,
+            shutdown,
+            has_jobs: false,
+            inspection,
+            #[cfg(feature = "api-docs")]
+            docs: crate::docs::Docs::new(package),
+            logs,
+        }
     }
 
     fn load(mut self) -> Result<(Parts, LiveConfig, Option<FlushGuard>), Exit> {

@@ -39,6 +39,8 @@ pub struct Kit {
     pub(crate) has_jobs: bool,
     /// What the command line wants in place of serving.
     pub(crate) inspection: Option<Inspection>,
+    #[cfg(feature = "api-docs")]
+    pub(crate) docs: crate::docs::Docs,
     /// Last, so that it flushes whatever the other fields log as they drop.
     pub(crate) logs: Option<FlushGuard>,
 }
@@ -183,15 +185,21 @@ impl Kit {
     }
 
     /// Boxed, so that the server is compiled once, in this crate.
-    fn serve_erased(self, limits: LimitsLayer, app: ErasedApp) -> layer_core::BoxFuture<Result<Exit, Exit>> {
+    fn serve_erased(mut self, limits: LimitsLayer, app: ErasedApp) -> layer_core::BoxFuture<Result<Exit, Exit>> {
         Box::pin(async move {
+            let no_docs = self.parts.layers.docs.clone();
             let live = self.finish_config()?;
             wiring::connect_server(&self.parts, &live);
             let Parts { mut lifecycle, layers, admin_routes, settings, gate, .. } = self.parts;
             if let Some(routes) = admin_routes {
                 // With no app behind it, the admin port has nothing to hold, shed or provide.
-                let admin =
-                    Layers { routes, gate: Gate::default().layer(), scope: ScopeLayer::default(), ..layers.clone() };
+                let admin = Layers {
+                    routes,
+                    docs: no_docs,
+                    gate: Gate::default().layer(),
+                    scope: ScopeLayer::default(),
+                    ..layers.clone()
+                };
                 let limits = LimitsLayer::new(settings.lifecycle.server)?;
                 lifecycle = lifecycle.admin(admin.around(&limits, ErasedApp::of_router(Router::new())));
             }
@@ -216,7 +224,7 @@ impl Kit {
     ///
     /// That server listens and handles signals, so hooks, tasks, `adminPort` and `shutdownOnChange` are errors here, and a
     /// failed gate task stops nothing. The logs are flushed when the layer and its services have been dropped.
-    pub fn into_layer(self) -> Result<PresetLayer, Exit> {
+    pub fn into_layer(mut self) -> Result<PresetLayer, Exit> {
         let live = self.finish_config()?;
         let unfit = [
             ("adminPort", self.parts.admin_routes.is_some()),
@@ -237,22 +245,24 @@ impl Kit {
     }
 
     /// The app has read what it wants, so whatever is left over can be judged.
-    fn finish_config(&self) -> Result<LiveConfig, Exit> {
-        let live = self.config()?;
+    fn finish_config(&mut self) -> Result<LiveConfig, Exit> {
+        let live = self.config()?.clone();
         let config = live.current();
         refuse_leftovers(&config).map_err(Exit::bad_config)?;
+        #[cfg(feature = "api-docs")]
+        self.docs.install(&mut self.parts, &config).map_err(|error| Exit::bad_config(config.explain(&error)))?;
         if let Some(inspection) = self.inspection {
             return Err(inspection.report(&config));
         }
         for warning in config.warnings() {
             tracing::warn!("config: {warning}");
         }
-        wiring::connect_config(&self.parts, live);
+        wiring::connect_config(&self.parts, &live);
         let paths = |layer: &layer_core::BuiltinLayer| {
             layer.routes().iter().map(|route| route.path()).collect::<Vec<_>>().join(" ")
         };
         let admin_paths = self.parts.admin_routes.as_ref().map(paths);
         tracing::info!(mode = %config.mode(), paths = paths(&self.parts.layers.routes), adminPaths = admin_paths, "starting");
-        Ok(live.clone())
+        Ok(live)
     }
 }

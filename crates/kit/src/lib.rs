@@ -6,6 +6,8 @@ mod builder;
 mod cli;
 #[cfg(feature = "compression")]
 mod compression;
+#[cfg(feature = "api-docs")]
+mod docs;
 mod kit;
 mod logging;
 mod package;
@@ -17,6 +19,8 @@ mod stack;
 pub mod testing;
 mod wiring;
 
+#[cfg(feature = "api-docs")]
+pub use api_docs;
 pub use axum::body::Body;
 pub use client_addr::{self, ClientAddr};
 pub use cond_get;

@@ -89,6 +89,10 @@ impl Parts {
             error: ErrorLayer::new(http.error).map_err(under("http.error"))?,
             conditional: ConditionalLayer::new(conditional).map_err(under("http"))?,
             routes: join(&[("http", on_main_port), ("http.robots", robots.routes()), ("http", fixed.routes())])?,
+            #[cfg(feature = "api-docs")]
+            docs: crate::docs::none(),
+            #[cfg(not(feature = "api-docs"))]
+            docs: tower::layer::util::Identity::new(),
             gate: gate.layer(),
             scope: ScopeLayer::new(http.dependency_injection).map_err(under("http.dependencyInjection"))?,
         };
@@ -106,7 +110,7 @@ impl Parts {
 }
 
 /// One layer for the routes of several sections. A clash is blamed on the later section.
-fn join(sections: &[(&'static str, &[layer_core::BuiltinRoute])]) -> Result<BuiltinLayer, SettingError> {
+pub(crate) fn join(sections: &[(&'static str, &[layer_core::BuiltinRoute])]) -> Result<BuiltinLayer, SettingError> {
     sections.iter().try_fold(BuiltinLayer::default(), |joined, (section, routes)| {
         BuiltinLayer::new(joined.routes().iter().chain(*routes).cloned()).map_err(under(section))
     })

@@ -29,7 +29,9 @@ const MISSING_FEATURES: &[(&str, &str)] = &[
     ("gateway", "gateway"),
     ("http.rateLimit", "gateway"),
     ("http.auth", "gateway"),
+    #[cfg(not(feature = "api-docs"))]
     ("http.openapi", "api-docs"),
+    #[cfg(not(feature = "api-docs"))]
     ("http.docs", "api-docs"),
     ("events", "events"),
 ];
@@ -68,6 +70,10 @@ pub(crate) struct Http {
     pub(crate) robots: RobotsOptions,
     pub(crate) favicon: FaviconOptions,
     pub(crate) root: RootOptions,
+    #[cfg(feature = "api-docs")]
+    pub(crate) openapi: api_docs::OpenApiOptions,
+    #[cfg(feature = "api-docs")]
+    pub(crate) docs: api_docs::DocsOptions,
     pub(crate) gate: GateOptions,
     pub(crate) dependency_injection: ScopeOptions,
 }

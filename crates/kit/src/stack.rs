@@ -15,11 +15,15 @@ use rid::{RequestIdLayer, RequestIdService};
 use secure_headers::{SecureHeadersLayer, SecureHeadersService};
 #[cfg(not(feature = "compression"))]
 use tower::layer::util::Identity as Compression;
+#[cfg(not(feature = "api-docs"))]
+use tower::layer::util::Identity as DocsLayer;
 use tower::{Layer, ServiceBuilder};
 
 use crate::app::ErasedApp;
 #[cfg(feature = "compression")]
 use crate::compression::Compression;
+#[cfg(feature = "api-docs")]
+use crate::docs::DocsLayer;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Layers {
@@ -34,6 +38,7 @@ pub(crate) struct Layers {
     pub(crate) error: ErrorLayer,
     pub(crate) conditional: ConditionalLayer,
     pub(crate) routes: BuiltinLayer,
+    pub(crate) docs: DocsLayer,
     pub(crate) gate: GateLayer,
     pub(crate) scope: ScopeLayer,
 }
@@ -42,7 +47,7 @@ pub(crate) struct Layers {
 pub(crate) type Stack =
     ClientAddrService<RequestIdService<ResponseTimeService<RequestLogService<RecordService<Dressing>>>>>;
 type Dressing = SecureHeadersService<CorsService<<Compression as Layer<Answering>>::Service>>;
-type Answering = ErrorService<ConditionalService<BuiltinService<Admitting>>>;
+type Answering = ErrorService<ConditionalService<BuiltinService<<DocsLayer as Layer<Admitting>>::Service>>>;
 type Admitting = GateService<LimitsService<ScopeService<ErasedApp>>>;
 
 impl Layers {
@@ -59,6 +64,7 @@ impl Layers {
             .layer(&self.error)
             .layer(&self.conditional)
             .layer(&self.routes)
+            .layer(&self.docs)
             .layer(&self.gate)
             .layer(limits)
             .layer(&self.scope)

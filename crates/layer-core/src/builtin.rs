@@ -28,6 +28,8 @@ pub struct Asked<'a> {
     pub headers: &'a HeaderMap,
     /// The last segment of `/path/{name}`, on a route that is [`named`](BuiltinRoute::named).
     pub name: Option<&'a str>,
+    /// The query string, without its `?`.
+    pub query: Option<&'a str>,
 }
 
 /// A built-in route's reply.
@@ -47,7 +49,7 @@ impl fmt::Debug for Answer {
 /// A route that a layer serves by itself, such as `/ping`.
 ///
 /// It matches the path alone, with one trailing slash allowed. HEAD gives GET's headers, and any
-/// other method gives 405. Its replies are [`Final`].
+/// other method gives 405. Its replies are [`Final`], but for a 404 with no body, which is to look like any other.
 ///
 /// It is also a plain service, which answers at whatever path it is mounted.
 #[derive(Clone)]
@@ -61,6 +63,7 @@ struct Definition {
     label: Route,
     named_label: Option<Route>,
     access: Access,
+    summary: &'static str,
     answer: Arc<dyn Fn(Asked<'_>) -> Answer + Send + Sync>,
 }
 
@@ -80,7 +83,15 @@ impl BuiltinRoute {
         let stem = path.trim_end_matches('/').to_owned();
         let label = Route::builtin(if stem.is_empty() { "/" } else { &stem }, RouteKind::Static);
         let answer = Arc::new(answer);
-        Ok(Self(Arc::new(Definition { setting, stem, label, named_label: None, access: Access::Public, answer })))
+        Ok(Self(Arc::new(Definition {
+            setting,
+            stem,
+            label,
+            named_label: None,
+            access: Access::Public,
+            summary: "",
+            answer,
+        })))
     }
 
     /// Marks the route as a probe or a scrape.
@@ -104,6 +115,23 @@ impl BuiltinRoute {
     pub fn access(mut self, access: Access) -> Self {
         Arc::make_mut(&mut self.0).access = access;
         self
+    }
+
+    /// Says in a few words what the route is for. API documents show that.
+    #[must_use]
+    pub fn described(mut self, summary: &'static str) -> Self {
+        Arc::make_mut(&mut self.0).summary = summary;
+        self
+    }
+
+    /// What it was [`described`](Self::described) as.
+    pub fn summary(&self) -> &'static str {
+        self.0.summary
+    }
+
+    /// `/path/{name}`, if it is [`named`](Self::named).
+    pub fn named_path(&self) -> Option<&str> {
+        self.0.named_label.as_ref().map(Route::as_str)
     }
 
     /// The path that the route claims.
@@ -136,7 +164,7 @@ impl BuiltinRoute {
             return Answer::Now(turn_away(is_admitted, headers));
         }
         let is_head = method == Method::HEAD;
-        match (self.0.answer)(Asked { headers, name: found.name }) {
+        match (self.0.answer)(Asked { headers, name: found.name, query: request.uri().query() }) {
             Answer::Now(response) => Answer::Now(finish(response, is_head)),
             Answer::Later(future) => Answer::Later(Box::pin(async move { finish(future.await, is_head) })),
         }
@@ -165,6 +193,9 @@ fn turn_away(is_admitted: bool, headers: &HeaderMap) -> Response<Bytes> {
 }
 
 fn finish(mut response: Response<Bytes>, is_head: bool) -> Response<Bytes> {
+    if response.status() == StatusCode::NOT_FOUND && response.body().is_empty() {
+        return response;
+    }
     if is_head {
         let length = std::mem::take(response.body_mut()).len();
         response.headers_mut().insert(CONTENT_LENGTH, length.into());
@@ -219,13 +250,30 @@ impl BuiltinLayer {
     pub fn routes(&self) -> &[BuiltinRoute] {
         &self.0
     }
+
+    #[inline]
+    fn find<'a>(&'a self, path: &'a str) -> Option<(&'a BuiltinRoute, Found<'a>)> {
+        self.0.iter().find_map(|route| Some((route, route.find(path)?)))
+    }
+
+    /// Whether one of the routes has this path.
+    #[inline]
+    pub fn claims(&self, path: &str) -> bool {
+        self.find(path).is_some()
+    }
+
+    /// The answer of the route that has the request's path.
+    #[inline]
+    pub fn answer<B>(&self, request: &Request<B>) -> Option<Answer> {
+        self.find(request.uri().path()).map(|(route, found)| route.serve(request, found))
+    }
 }
 
 impl<S> Layer<S> for BuiltinLayer {
     type Service = BuiltinService<S>;
 
     fn layer(&self, inner: S) -> BuiltinService<S> {
-        BuiltinService { inner, routes: self.0.clone() }
+        BuiltinService { inner, routes: self.clone() }
     }
 }
 
@@ -233,7 +281,7 @@ impl<S> Layer<S> for BuiltinLayer {
 #[derive(Clone, Debug)]
 pub struct BuiltinService<S> {
     inner: S,
-    routes: Arc<[BuiltinRoute]>,
+    routes: BuiltinLayer,
 }
 
 impl<S, B, ResBody> Service<Request<B>> for BuiltinService<S>
@@ -251,8 +299,7 @@ where
 
     #[inline]
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let path = request.uri().path();
-        match self.routes.iter().find_map(|route| Some((route, route.find(path)?))) {
+        match self.routes.find(request.uri().path()) {
             None => ReplyFuture::inner(self.inner.call(request)),
             Some((route, found)) => {
                 release(&mut self.inner);

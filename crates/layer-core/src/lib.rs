@@ -5,6 +5,8 @@ mod body;
 mod builtin;
 mod connections;
 mod context;
+#[cfg(feature = "freshness")]
+pub mod freshness;
 pub mod grpc;
 pub mod headers;
 mod marks;

@@ -29,7 +29,7 @@ pub(crate) fn route(options: &MetricsOptions, catalog: Arc<Mutex<Catalog>>) -> R
         response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
         Answer::Now(response)
     })?;
-    Ok(route.operational().access(options.access))
+    Ok(route.operational().access(options.access).described("Metrics"))
 }
 
 fn negotiate(headers: &HeaderMap, preferred: MetricsFormat) -> MetricsFormat {

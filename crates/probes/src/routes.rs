@@ -39,10 +39,13 @@ impl Routes {
             };
             BuiltinRoute::new(setting, path, answer).map(BuiltinRoute::operational)
         };
-        let ping = route("ping.path", &options.ping.path, |probe, _| probe.ping())?;
-        let ready = route("ready.path", &options.ready.path, |probe, _| probe.ready())?;
-        let health = route("health.path", &options.health.path, Probe::health)?.named();
-        let status = route("status.path", &options.status.path, Probe::status)?.named().access(options.status.access);
+        let ping = route("ping.path", &options.ping.path, |probe, _| probe.ping())?.described("Liveness");
+        let ready = route("ready.path", &options.ready.path, |probe, _| probe.ready())?.described("Readiness");
+        let health = route("health.path", &options.health.path, Probe::health)?.named().described("Health");
+        let status = route("status.path", &options.status.path, Probe::status)?
+            .named()
+            .access(options.status.access)
+            .described("Health in detail");
 
         let disabled = [options.ping.disable, options.ready.disable, options.health.disable, options.status.disable];
         let enabled = [&ping, &ready, &health, &status].into_iter().zip(disabled).filter(|(_, disabled)| !disabled);

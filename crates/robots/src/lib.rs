@@ -63,7 +63,8 @@ impl RobotsLayer {
     pub fn new(options: RobotsOptions) -> Result<Self, SettingError> {
         let text = Bytes::from(render(&options.rule, options.rules)?);
         let route =
-            BuiltinRoute::new("path", &options.path, move |_| Answer::Now(reply(StatusCode::OK, TEXT, text.clone())))?;
+            BuiltinRoute::new("path", &options.path, move |_| Answer::Now(reply(StatusCode::OK, TEXT, text.clone())))?
+                .described("Rules for crawlers");
         Ok(Self { layer: BuiltinLayer::new((!options.disable).then(|| route.clone()))?, route })
     }
 

@@ -40,7 +40,8 @@ async fn run() -> Result<Exit, Exit> {
             tracing::info!("goodbye");
             Ok(())
         });
-    Ok(kit.serve(routes::router(state)).await)
+    let (router, document) = routes::router(state).split_for_parts();
+    Ok(kit.openapi(document).serve(router).await)
 }
 
 /// Stands in for a database's ping.
@@ -53,7 +54,7 @@ async fn check_db(down_file: Option<PathBuf>) -> TaskResult {
 
 async fn show_urls(handle: Handle) -> TaskResult {
     if let Some(addr) = handle.addr().await {
-        for path in ["/hello", "/users/1", "/settings", "/fail", "/sse"] {
+        for path in ["/docs", "/hello", "/users/1", "/settings", "/fail", "/sse"] {
             tracing::info!("try http://localhost:{}{path}", addr.port());
         }
     }

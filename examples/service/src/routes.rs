@@ -1,11 +1,14 @@
 use std::{io, time::Duration};
 
 use axum::{
-    Extension, Json, Router,
+    Extension, Json,
     extract::{Path, Query, State},
-    http::{header::ACCEPT_LANGUAGE, request::Parts},
+    http::{
+        HeaderMap,
+        header::{ACCEPT_LANGUAGE, AUTHORIZATION},
+        request::Parts,
+    },
     response::{IntoResponse, Response},
-    routing::{get, post},
 };
 use kit::{
     CancellationToken, ClientAddr, HttpError, Live,
@@ -13,6 +16,8 @@ use kit::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::{settings::Demo, streams};
 
@@ -23,36 +28,43 @@ pub(crate) struct AppState {
     pub(crate) shutdown: CancellationToken,
 }
 
-pub(crate) fn router(state: AppState) -> Router {
-    Router::new()
-        .route("/hello", get(hello))
-        .route("/users/{id}", get(user))
-        .route("/whoami", get(whoami))
-        .route("/echo", post(echo))
-        .route("/slow", get(slow))
-        .route("/fail", get(fail))
-        .route("/panic", get(panic))
-        .route("/settings", get(settings))
-        .route("/sse", get(streams::events))
-        .route("/ws", get(streams::echo_socket))
+/// Each handler's attribute declares its route, for the router and for the OpenAPI document.
+pub(crate) fn router(state: AppState) -> OpenApiRouter {
+    OpenApiRouter::new()
+        .routes(routes!(hello))
+        .routes(routes!(user))
+        .routes(routes!(whoami))
+        .routes(routes!(echo))
+        .routes(routes!(slow))
+        .routes(routes!(fail))
+        .routes(routes!(panic))
+        .routes(routes!(settings))
+        .routes(routes!(streams::events))
+        .routes(routes!(streams::echo_socket))
         .with_state(state)
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Hello {
     hello: &'static str,
 }
 
+/// Say hello
+#[utoipa::path(get, path = "/hello", tag = "basics", responses((status = OK, body = Hello)))]
 async fn hello() -> Json<Hello> {
     Json(Hello { hello: "world" })
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct User {
     id: u64,
     name: String,
 }
 
+/// Find a user
+///
+/// Every id has one, except `0`.
+#[utoipa::path(get, path = "/users/{id}", tag = "basics", responses((status = OK, body = User)))]
 async fn user(State(state): State<AppState>, Path(id): Path<u64>) -> Result<Json<User>, HttpError> {
     state.user_lookups.with([if id == 0 { "missing" } else { "found" }]).inc();
     if id == 0 {
@@ -72,33 +84,56 @@ impl Language {
     }
 }
 
-async fn whoami(client: Option<ClientAddr>, Extension(language): Extension<Language>) -> Json<Value> {
-    Json(json!({ "ip": client.map(|client| client.0), "language": language }))
+/// Describe the caller
+///
+/// A bearer token is welcome. This example only reports whether there was one.
+#[utoipa::path(get, path = "/whoami", tag = "basics", security(("bearerAuth" = []), ()), responses((status = OK, body = Value)))]
+async fn whoami(
+    client: Option<ClientAddr>,
+    Extension(language): Extension<Language>,
+    headers: HeaderMap,
+) -> Json<Value> {
+    Json(
+        json!({ "ip": client.map(|client| client.0), "language": language, "hasToken": headers.contains_key(AUTHORIZATION) }),
+    )
 }
 
+/// Echo any JSON
+#[utoipa::path(post, path = "/echo", tag = "basics", request_body(content = Value, example = json!({ "any": ["thing"] })), responses((status = OK, body = Value)))]
 async fn echo(Json(value): Json<Value>) -> Json<Value> {
     Json(value)
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, IntoParams, ToSchema)]
 struct Slow {
+    /// How long to wait, in milliseconds.
+    #[param(example = 250)]
     ms: u64,
 }
 
+/// Answer late
+#[utoipa::path(get, path = "/slow", tag = "trouble", params(Slow), responses((status = OK, body = Slow)))]
 async fn slow(Query(slow): Query<Slow>) -> Json<Slow> {
     tokio::time::sleep(Duration::from_millis(slow.ms)).await;
     Json(slow)
 }
 
+/// Fail
+///
 /// The cause goes to the log. The client sees a plain 500.
+#[utoipa::path(get, path = "/fail", tag = "trouble")]
 async fn fail() -> Result<(), HttpError> {
     Err(io::Error::other("the database refused the password hunter2"))?
 }
 
+/// Panic
+#[utoipa::path(get, path = "/panic", tag = "trouble")]
 async fn panic() -> &'static str {
     panic!("the password hunter2 was a surprise")
 }
 
+/// Read the live settings
+#[utoipa::path(get, path = "/settings", tag = "basics", responses((status = OK, body = Demo)))]
 async fn settings(State(state): State<AppState>) -> Response {
     Json(&*state.demo.get()).into_response()
 }

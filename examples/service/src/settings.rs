@@ -5,9 +5,10 @@ use std::{
 
 use kit::Sources;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 /// The `demo` section. `/settings` shows the first three fields.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Demo {
     greeting: String,
@@ -15,9 +16,11 @@ pub(crate) struct Demo {
     max_items: u32,
     /// The length of a start hook.
     #[serde(skip_serializing)]
+    #[schema(ignore, value_type = String)]
     pub(crate) warmup: Duration,
     /// The check `db` fails while this file exists.
     #[serde(skip_serializing)]
+    #[schema(ignore, value_type = String)]
     pub(crate) db_down_file: Option<PathBuf>,
 }
 

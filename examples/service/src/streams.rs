@@ -12,16 +12,19 @@ use axum::{
 use futures_util::{Stream, StreamExt, stream};
 use kit::CancellationToken;
 use serde::Deserialize;
+use utoipa::IntoParams;
 
 use crate::routes::AppState;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 pub(crate) struct Manners {
     /// 1 ignores the shutdown token, to show `drainTimeout` at work.
     #[serde(default)]
     stubborn: u8,
 }
 
+/// Count, as server-sent events
+#[utoipa::path(get, path = "/sse", tag = "streams", params(Manners), responses((status = OK, content_type = "text/event-stream")))]
 pub(crate) async fn events(
     State(state): State<AppState>,
     Query(manners): Query<Manners>,
@@ -35,6 +38,8 @@ pub(crate) async fn events(
     Sse::new(ticks.take_until(end.cancelled_owned()))
 }
 
+/// Echo over a WebSocket
+#[utoipa::path(get, path = "/ws", tag = "streams", responses((status = SWITCHING_PROTOCOLS)))]
 pub(crate) async fn echo_socket(State(state): State<AppState>, upgrade: WebSocketUpgrade) -> Response {
     upgrade.on_upgrade(async move |mut socket| {
         if state.shutdown.run_until_cancelled(echo(&mut socket)).await.is_none() {

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use api_docs::{ApiDocsLayer, ApiDocsOptions, DocsOptions};
 use axum::{body::Body, extract::Request};
 use kit::{
     Sources,
@@ -14,13 +15,16 @@ use tower::{Layer, ServiceExt};
 use crate::{Result, cases::Exercise, suites::median};
 
 /// Each case, with its usual size and a large one.
-pub(crate) const CASES: [(&str, usize, usize); 6] = [
+pub(crate) const CASES: [(&str, usize, usize); 9] = [
     ("CORS request, a pattern per domain", 10, 1000),
     ("CORS request, all patterns globs on one domain", 10, 1000),
     ("Scrape of series, as text", 1000, 10_000),
     ("Scrape of series, as JSON", 1000, 10_000),
     ("Config of keys, from JSON", 1000, 10_000),
     ("Config of keys, from TOML", 1000, 10_000),
+    ("OpenAPI operations, start and first document", 200, 2000),
+    ("OpenAPI operations, start and first page", 200, 2000),
+    ("OpenAPI operations, the page again", 200, 2000),
 ];
 
 fn time(mut work: impl FnMut() -> Result) -> Result<f64> {
@@ -38,7 +42,9 @@ pub fn nanos(case: &str, size: usize) -> Result<f64> {
         1 => cors((1..size).map(|index| format!("team{index}-*.example.com")), "sh*p.example.com"),
         2 => scrape(size, "text/plain"),
         3 => scrape(size, "application/json"),
-        kind => config(size, kind == 5),
+        kind @ (4 | 5) => config(size, kind == 5),
+        6 => docs(size, "/openapi.json", false),
+        kind => docs(size, "/docs", kind == 8),
     }
 }
 
@@ -82,4 +88,40 @@ fn config(keys: usize, is_toml: bool) -> Result<f64> {
         let is_whole = config.get::<Map<String, Value>>("app")? == sections && config.warnings().is_empty();
         if is_whole { Ok(()) } else { Err("the config did not load whole".into()) }
     })
+}
+
+/// A schema per four operations, each with ten fields, one of which is another schema.
+fn openapi(operations: usize) -> Value {
+    let to = |index: usize| json!({ "$ref": format!("#/components/schemas/S{}", index % (operations / 4)) });
+    let schema = |index| {
+        let fields =
+            (0..9).map(|field| (format!("f{field}"), json!({ "type": "string", "description": "A *field*." })));
+        (
+            format!("S{index}"),
+            json!({ "properties": fields.chain([("other".into(), to(index + 1))]).collect::<Value>() }),
+        )
+    };
+    let path = |index| {
+        let body = json!({ "description": "It", "content": { "application/json": { "schema": to(index) } } });
+        let id = json!({ "name": "id", "in": "path", "schema": { "type": "integer" } });
+        let put = json!({ "tags": [format!("t{}", index / 20)], "parameters": [id], "requestBody": body, "responses": { "200": body } });
+        (format!("/things{index}/{{id}}"), json!({ "put": put }))
+    };
+    let (paths, schemas): (Value, Value) =
+        ((0..operations).map(path).collect(), (0..operations / 4).map(schema).collect());
+    json!({ "openapi": "3.1.0", "paths": paths, "components": { "schemas": schemas } })
+}
+
+fn docs(operations: usize, path: &str, is_repeat: bool) -> Result<f64> {
+    let (document, options) =
+        (openapi(operations), ApiDocsOptions::default().docs(DocsOptions::default().try_it(true)));
+    let build = || ApiDocsLayer::builder(&document).mode("development").options(options.clone()).build();
+    let ask = |layer: &ApiDocsLayer| -> Result {
+        let nothing = tower::service_fn(async |_| Err::<axum::response::Response, _>("the docs did not answer"));
+        let asked = layer.layer(nothing).oneshot(Request::get(path).body(Body::empty())?);
+        let response = tokio::runtime::Handle::current().block_on(asked)?;
+        if response.status().is_success() { Ok(()) } else { Err("the docs failed".into()) }
+    };
+    let kept = build()?;
+    time(|| if is_repeat { ask(&kept) } else { ask(&build()?) })
 }

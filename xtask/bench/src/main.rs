@@ -44,9 +44,6 @@ fn main() -> Result {
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["time", case, threads] => eprintln!("{}", cases::measure(case, &Time { threads: threads.parse()? })?),
         ["grow", case, size] => eprintln!("{}", growth::nanos(case, size.parse()?)?),
-        ["serve", case] => {
-            return Err(runtime.block_on(cases::kit(case == "same work").serve(peer_tower::app())).into());
-        }
         [] => suites::run(None)?,
         [name] => suites::run(Some(name))?,
         _ => return Err("give at most one suite's name".into()),

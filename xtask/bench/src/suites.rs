@@ -17,8 +17,8 @@ use crate::{
 const BARE: Stack = Stack { name: "Bare axum", program: "peer-tower", args: &["bare"] };
 const TOWER: Stack = Stack { name: "Tuned tower stack", program: "peer-tower", args: &[] };
 const ACTIX: Stack = Stack { name: "actix-web stack", program: "peer-actix", args: &[] };
-const SAME_WORK: Stack = Stack { name: "kit, the same work", program: "bench", args: &["serve", "same work"] };
-const DEFAULT: Stack = Stack { name: "kit, everything on", program: "bench", args: &["serve", "default preset"] };
+const SAME_WORK: Stack = Stack { name: "kit, the same work", program: "serve", args: &["same work"] };
+const DEFAULT: Stack = Stack { name: "kit, everything on", program: "serve", args: &["default preset"] };
 
 type Suite = (&'static str, fn() -> Result);
 

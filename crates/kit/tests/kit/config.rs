@@ -156,7 +156,7 @@ async fn a_config_with_every_mlabs_koa_key_loads() {
     assert!(logs.at("WARN").is_empty() && logs.at("ERROR").is_empty());
 }
 
-#[cfg(all(feature = "compression", feature = "cli"))]
+#[cfg(all(feature = "api-docs", feature = "compression", feature = "cli"))]
 #[test]
 fn the_manual_lists_every_key_with_its_default() {
     let manual = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/config.md")).unwrap();

@@ -2,6 +2,8 @@
 
 mod apps;
 mod config;
+#[cfg(feature = "api-docs")]
+mod docs;
 mod harness;
 mod order;
 mod preset;

@@ -14,7 +14,10 @@ async fn the_routes_answer_as_documented() {
     assert!(service.get("/metrics").await.body().contains(r#"app_user_lookups_total{result="found"} 1"#));
     assert_eq!(json(&service.get("/slow?ms=1").await)["ms"], 1);
     let in_german = layer_contract::support::request("GET", "/whoami", &[("accept-language", "de,en;q=0.5")]);
-    assert_eq!(json(&Client::once(service.addr, in_german).await), json!({ "ip": "127.0.0.1", "language": "de" }));
+    assert_eq!(
+        json(&Client::once(service.addr, in_german).await),
+        json!({ "ip": "127.0.0.1", "language": "de", "hasToken": false })
+    );
 
     let echo = |text: &'static str| {
         Request::post("/echo").header("content-type", "application/json").body(Body::from(text)).unwrap()
@@ -57,4 +60,19 @@ async fn the_idle_release_build_takes_under_10_mb() {
         assert_eq!(service.get(path).await.status(), 200);
     }
     assert!(service.resident_kb() * 1024 < 10_000_000, "{} kB", service.resident_kb());
+}
+
+#[tokio::test]
+async fn the_docs_exist_in_development_only() {
+    let production = service().env("APP_ENV", "production").ready().await;
+    let development = service().env("APP_ENV", "development").ready().await;
+    for path in ["/openapi.json", "/docs", "/docs/page.css", "/docs/page.js", "/docs/try-it.js"] {
+        assert_eq!([production.get(path).await.status(), development.get(path).await.status()], [404, 200], "{path}");
+    }
+    let document = json(&development.get("/openapi.json").await);
+    assert_eq!(
+        [&document["info"]["title"], &document["paths"]["/users/{id}"]["get"]["summary"]],
+        ["service", "Find a user"]
+    );
+    assert_eq!(document["components"]["schemas"]["Demo"]["properties"].as_object().unwrap().len(), 3);
 }

@@ -4,7 +4,8 @@ use std::time::SystemTime;
 
 use http::{HeaderMap, HeaderValue, header::*};
 
-pub(crate) fn tag_of(body: &[u8]) -> HeaderValue {
+/// The weak entity tag of `body`. It is the same in every build.
+pub fn tag_of(body: &[u8]) -> HeaderValue {
     let mut tag = *b"W/\"00000000000000000000000000000000\"";
     for (pair, byte) in tag[3..35].chunks_exact_mut(2).zip(xxhash_rust::xxh3::xxh3_128(body).to_be_bytes()) {
         pair.copy_from_slice(&[byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]));
@@ -12,20 +13,24 @@ pub(crate) fn tag_of(body: &[u8]) -> HeaderValue {
     HeaderValue::from_bytes(&tag).expect("hex makes a header value")
 }
 
-pub(crate) fn is_no_store(response: &HeaderMap) -> bool {
-    layer_core::headers::items(response, &CACHE_CONTROL).any(|directive| directive.eq_ignore_ascii_case(b"no-store"))
+/// Whether a response forbids keeping it.
+pub fn is_no_store(response: &HeaderMap) -> bool {
+    crate::headers::items(response, &CACHE_CONTROL).any(|directive| directive.eq_ignore_ascii_case(b"no-store"))
 }
 
 /// What the client says it has.
 #[derive(Debug)]
-pub(crate) enum Condition {
+pub enum Condition {
+    /// The lines of `If-None-Match`.
     NoneMatch(Vec<HeaderValue>),
+    /// The date of `If-Modified-Since`.
     ModifiedSince(SystemTime),
 }
 
 impl Condition {
+    /// The condition in a request's headers, if there is one.
     #[inline]
-    pub(crate) fn of(request: &HeaderMap) -> Option<Self> {
+    pub fn of(request: &HeaderMap) -> Option<Self> {
         if request.contains_key(IF_NONE_MATCH) {
             return Some(Self::NoneMatch(request.get_all(IF_NONE_MATCH).iter().cloned().collect()));
         }
@@ -33,7 +38,8 @@ impl Condition {
         date(dates.next().filter(|_| dates.next().is_none())).map(Self::ModifiedSince)
     }
 
-    pub(crate) fn is_fresh(&self, response: &HeaderMap) -> bool {
+    /// Whether the client has the response with these headers.
+    pub fn is_fresh(&self, response: &HeaderMap) -> bool {
         match self {
             Self::ModifiedSince(known) => date(response.get(LAST_MODIFIED)).is_some_and(|modified| modified <= *known),
             Self::NoneMatch(lines) => {
