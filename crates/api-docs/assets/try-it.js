@@ -40,7 +40,7 @@
       const { in: place, name, prefix = "", repeated, scheme } = control.dataset;
       const value = scheme ? valueOf(control).trim() : valueOf(control);
       if (value === "") continue;
-      const values = repeated === undefined ? [value] : value.split(",").map((item) => item.trim());
+      const values = control.files ? [...control.files] : repeated === undefined ? [value] : value.split(",").map((item) => item.trim());
       if (place === "path") {
         const encoded = encodeURIComponent(value);
         path = path.replaceAll(`{${name}}`, encoded).replaceAll(`{*${name}}`, encoded.replaceAll("%2F", "/"));
@@ -55,6 +55,8 @@
       }
     }
 
+    // The browser would resolve it, and send the credential to another route.
+    if (path.split("/").some((segment) => segment === "." || segment === "..")) throw new Error("a path cannot hold . or ..");
     const url = new URL(location.origin);
     Object.assign(url, { pathname: basePath(form) + path, search: query });
     const options = { headers, body, signal, credentials: browserCredentials, cache: "no-store", mode: "same-origin" };

@@ -82,6 +82,12 @@ impl ApiDocsBuilder {
         let openapi = &self.options.openapi;
         let is_served = !openapi.disable && openapi.expose.covers(&self.mode);
         let document = Document::new(self.document, &self.options, self.additions)?;
+        if is_served && !self.options.docs.disable && document.has_path(&self.options.docs.path) {
+            tracing::warn!(
+                path = self.options.docs.path,
+                "the API docs hide a route of this path; move them with `docs.path`"
+            );
+        }
         let routes = BuiltinLayer::new(site::routes(document, &self.options, self.layout)?)?;
         Ok(if is_served { ApiDocsLayer::serving(routes) } else { ApiDocsLayer::default() })
     }

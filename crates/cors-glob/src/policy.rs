@@ -148,9 +148,5 @@ fn tokens(setting: &'static str, list: &[String]) -> Result<Vec<String>, Setting
 }
 
 fn join(tokens: impl Iterator<Item = String>) -> HeaderValue {
-    match tokens.collect::<Vec<_>>().join(", ").as_str() {
-        // The usual list. Static text clones without touching a counter that every thread shares.
-        "x-request-id" => HeaderValue::from_static("x-request-id"),
-        list => HeaderValue::try_from(list).expect("tokens make a header value"),
-    }
+    HeaderValue::try_from(tokens.collect::<Vec<_>>().join(", ")).expect("tokens make a header value")
 }

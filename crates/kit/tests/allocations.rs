@@ -35,7 +35,9 @@ fn per_request<B: HttpBody<Error: Debug>>(
     };
     send();
     // The remainder is the log's buffer, which grows now and then.
-    allocation_counter::measure(send).count_total / REQUESTS
+    let count = allocation_counter::measure(send).count_total;
+    assert!(count % REQUESTS < 10, "{count} allocations in {REQUESTS} requests");
+    count / REQUESTS
 }
 
 #[tokio::test]

@@ -213,3 +213,17 @@ impl Visit for Visitor<'_, '_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_that_share_a_bit_are_told_apart() {
+        let mut text = Vec::new();
+        let mut line = Line::new(&mut text);
+        [1, 65, 129, 65, 1].into_iter().for_each(|name| line.add(name, |text| text.push(name as u8)));
+        drop(line);
+        assert_eq!(text, [1, 65, 129]);
+    }
+}

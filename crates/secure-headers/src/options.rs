@@ -88,7 +88,7 @@ impl SecureHeadersOptions {
             ("x-permitted-cross-domain-policies", &self.x_permitted_cross_domain_policies, "none", None),
             ("x-xss-protection", &self.x_xss_protection, "0", None),
         ];
-        // With room for the handler's headers and for those of the outer layers.
+        // A copy keeps this size of index, so the handler's and the outer layers' headers cause no rehash.
         let mut headers = HeaderMap::with_capacity(24);
         for (name, setting, usual, suffix) in table {
             let value = match (setting, suffix) {

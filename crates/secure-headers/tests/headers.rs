@@ -94,3 +94,14 @@ fn a_setting_is_a_switch_or_a_value() {
         "hstsPreload",
     ]);
 }
+
+#[tokio::test]
+async fn they_stay_too_when_they_outnumber_ours() {
+    let own = &const {
+        let mut own = [("set-cookie", "a"); 20];
+        own[0] = ("x-frame-options", "DENY");
+        own
+    };
+    let set = headers(SecureHeadersOptions::default(), own).await;
+    assert_eq!((set.len(), &set["x-frame-options"]), (30, &"DENY".parse().unwrap()));
+}

@@ -15,7 +15,7 @@ use axum::{
 use kit::{
     Kit,
     cors_glob::{CorsLayer, CorsOptions},
-    log_output::{LogOptions, LogOutput},
+    log_output::{LogOptions, LogOutput, WhenFull},
     secure_headers::{Header, SecureHeadersLayer, SecureHeadersOptions},
 };
 use peer_tower::{app, tower_http::catch_panic::CatchPanicLayer};
@@ -77,6 +77,8 @@ fn eight_headers() -> SecureHeadersOptions {
 pub fn kit(is_same_work: bool) -> Kit {
     let builder = Kit::builder(kit::package!()).config(|sources| {
         let sources = sources.set("host", "127.0.0.1").set("http.cors.origins", ["*.example.com"]);
+        // Or a dropped line would count as speed.
+        let sources = sources.set("log.whenFull", "block");
         if !is_same_work {
             return sources;
         }
@@ -113,7 +115,10 @@ pub fn measure(case: &str, meter: &impl Meter) -> Result<f64> {
         "metrics" => meter.added(app().layer(kit::metrics_route::Metrics::default().record_layer()).with_state(())),
         "peer metrics" => meter.added(app().layer(peer_tower::PrometheusMetricLayer::pair().0).with_state(())),
         "span and log line" => {
-            let _batching = LogOutput::builder(LogOptions::default()).package("bench", "1").build()?.install();
+            let _batching = LogOutput::builder(LogOptions::default().when_full(WhenFull::Block))
+                .package("bench", "1")
+                .build()?
+                .install();
             meter.added(kit::req_log::RequestLogLayer::default().layer(app()))
         }
         "peer span and log line" => {

@@ -53,6 +53,12 @@ fn cors(others: impl Iterator<Item = String>, matching: &str) -> Result<f64> {
     const REQUESTS: usize = 20_000;
     let layer = CorsLayer::new(CorsOptions::default().origins(others.chain([matching.into()])))?;
     let mut service = layer.layer(tower::service_fn(async |_| Ok::<_, ()>(axum::http::Response::new(String::new()))));
+    let request = Request::get("/").header("origin", crate::cases::ORIGIN).body(Body::empty())?;
+    let response = tokio::runtime::Handle::current().block_on((&mut service).oneshot(request));
+    response
+        .ok()
+        .filter(|response| response.headers().contains_key("access-control-allow-origin"))
+        .ok_or("the origin was refused")?;
     let batch = time(|| {
         service.exercise(REQUESTS);
         Ok(())

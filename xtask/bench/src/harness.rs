@@ -63,6 +63,12 @@ pub(crate) struct Load {
     pub(crate) is_http2: bool,
 }
 
+impl Load {
+    pub(crate) fn get(path: &'static str) -> Self {
+        Self { path, ..Self::default() }
+    }
+}
+
 pub(crate) struct Server {
     child: Child,
     port: u16,
@@ -84,24 +90,35 @@ impl Server {
         Err(format!("{} did not start", stack.name).into())
     }
 
-    pub(crate) fn send(&self, path: &str, connection: &str) -> io::Result<TcpStream> {
+    fn send(&self, load: Load, connection: &str) -> io::Result<TcpStream> {
         let mut socket = TcpStream::connect(("127.0.0.1", self.port))?;
         socket.set_read_timeout(Some(Duration::from_secs(5)))?;
+        let Load { path, body_bytes, .. } = load;
+        let (method, header) =
+            (load.method.unwrap_or("GET"), load.header.map(|header| format!("{header}\r\n")).unwrap_or_default());
+        let head =
+            format!("host: localhost\r\norigin: {ORIGIN}\r\nconnection: {connection}\r\ncontent-length: {body_bytes}");
         socket.write_all(
-            format!("GET {path} HTTP/1.1\r\nhost: localhost\r\norigin: {ORIGIN}\r\nconnection: {connection}\r\n\r\n")
-                .as_bytes(),
+            format!("{method} {path} HTTP/1.1\r\n{header}{head}\r\n\r\n{}", "x".repeat(body_bytes)).as_bytes(),
         )?;
         Ok(socket)
     }
 
+    /// The status that the requests of `load` get.
+    pub(crate) fn status(&self, load: Load) -> Result<u16> {
+        let mut start = [0; "HTTP/1.1 200".len()];
+        self.send(load, "close")?.read_exact(&mut start)?;
+        Ok(str::from_utf8(&start["HTTP/1.1 ".len()..])?.parse()?)
+    }
+
     /// The whole response, as text.
-    pub(crate) fn get(&self, path: &str) -> io::Result<String> {
-        io::read_to_string(self.send(path, "close")?)
+    pub(crate) fn get(&self, path: &'static str) -> io::Result<String> {
+        io::read_to_string(self.send(Load::get(path), "close")?)
     }
 
     /// A connection that has made one request and stays open.
     pub(crate) fn idle_connection(&self) -> Result<TcpStream> {
-        let mut socket = self.send("/hello", "keep-alive")?;
+        let mut socket = self.send(Load::get("/hello"), "keep-alive")?;
         let _answer = socket.read(&mut [0; 4096])?;
         Ok(socket)
     }
@@ -139,13 +156,17 @@ impl Server {
             String::from_utf8(client.arg(format!("http://127.0.0.1:{}{}", self.port, load.path)).output()?.stdout)?;
         let spent = self.cpu_nanos()? - before;
 
-        let count = report
-            .split_once(if load.is_http2 { " succeeded" } else { " requests in" })
-            .and_then(|(start, _)| start.rsplit(' ').next());
-        let count = count
-            .and_then(|count| count.parse::<f64>().ok())
-            .filter(|count| *count > 0.0 && !report.contains("Socket errors"));
-        Ok(spent / count.ok_or_else(|| format!("the load failed: {report}"))?)
+        let number_before = |words| report.split_once(words)?.0.rsplit(' ').next()?.parse::<f64>().ok();
+        let number_after = |words| report.split_once(words)?.1.split_whitespace().next()?.parse::<f64>().ok();
+        let (count, errors) = match load.is_http2 {
+            true => (number_before(" succeeded"), number_before(" failed")),
+            false => (number_before(" requests in"), number_after("Non-2xx or 3xx responses:")),
+        };
+        // Either all of them were errors, as they were meant to be, or none was.
+        let meant = if self.status(load)? >= 400 { count } else { Some(0.0) };
+        let is_sound = meant == errors.or(Some(0.0)) && !report.contains("Socket errors");
+        Ok(spent
+            / count.filter(|count| is_sound && *count > 0.0).ok_or_else(|| format!("the load failed: {report}"))?)
     }
 }
 

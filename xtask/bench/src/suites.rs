@@ -93,13 +93,10 @@ fn cpu(stacks: &[Stack], cores: usize, load: Load) -> Result<Vec<f64>> {
     in_turn(&servers, |server| server.cpu_per_request(load))
 }
 
-fn get(path: &'static str) -> Load {
-    Load { path, ..Load::default() }
-}
-
 fn sockets() -> Result {
     let stacks = [BARE, SAME_WORK, DEFAULT, ACTIX, TOWER];
-    let (http1, http2) = (cpu(&stacks, 1, get("/hello"))?, cpu(&stacks, 1, Load { is_http2: true, ..get("/hello") })?);
+    let (http1, http2) =
+        (cpu(&stacks, 1, Load::get("/hello"))?, cpu(&stacks, 1, Load { is_http2: true, ..Load::get("/hello") })?);
     head("CPU per request, over sockets", &["Stack", "HTTP/1.1", "To kit", "To bare", "HTTP/2", "To kit", "To bare"]);
     for (index, stack) in stacks.iter().enumerate() {
         let cells = |all: &[f64]| [time(all[index]), ratio(all[index], all[1]), ratio(all[index], all[0])].join(" | ");
@@ -114,7 +111,7 @@ fn sockets() -> Result {
 
 fn in_process(title: &str, with_peer: &[&str], alone: &[&str]) -> Result {
     let added = |cases: &[&str]| in_turn(cases, |case| ask(1, "bench", &["time", case, "1"]));
-    let allocations = |case: &str| ask(1, "allocations", &[case]).map(|count| format!("{:.0}", count.abs()));
+    let allocations = |case: &str| ask(1, "allocations", &[case]).map(|count| count.round() as i64);
     head(title, &["Work", "kit", "Peer", "Peer to kit", "kit's allocations", "Peer's"]);
     for case in with_peer {
         let peer = format!("peer {case}");
@@ -152,20 +149,24 @@ fn paths() -> Result {
     let stacks = [BARE, SAME_WORK, DEFAULT, TOWER];
     head("Other paths, CPU per request over HTTP/1.1", &[&["Request"][..], &stacks.map(|stack| stack.name)].concat());
     for (name, load) in [
-        ("500", get("/fail")),
-        ("404", get("/nowhere")),
+        ("A failing handler", Load::get("/fail")),
+        ("An unknown path", Load::get("/nowhere")),
         (
             "Preflight",
-            Load { method: Some("OPTIONS"), header: Some("access-control-request-method: PUT"), ..get("/hello") },
+            Load { method: Some("OPTIONS"), header: Some("access-control-request-method: PUT"), ..Load::get("/hello") },
         ),
-        ("`If-None-Match`", Load { header: Some("if-none-match: *"), ..get("/hello") }),
-        ("`/ping`", get("/ping")),
-        ("1 MiB down", get("/big")),
-        ("1 MiB up", Load { method: Some("POST"), body_bytes: 1 << 20, ..get("/upload") }),
-        ("A stream of 10,000 chunks", get("/stream")),
-        ("A new connection", Load { header: Some("Connection: close"), ..get("/hello") }),
+        ("`If-None-Match`", Load { header: Some("if-none-match: *"), ..Load::get("/hello") }),
+        ("`/ping`", Load::get("/ping")),
+        ("1 MiB down", Load::get("/big")),
+        ("1 MiB up", Load { method: Some("POST"), body_bytes: 1 << 20, ..Load::get("/upload") }),
+        ("A stream of 10,000 chunks", Load::get("/stream")),
+        ("A new connection", Load { header: Some("Connection: close"), ..Load::get("/hello") }),
     ] {
-        row(&[&name, &cpu(&stacks, 1, load)?.into_iter().map(time).collect::<Vec<_>>().join(" | ")]);
+        let cell = |(stack, nanos): (&Stack, f64)| {
+            let status = Server::start(*stack, 1, Stdio::null())?.status(load)?;
+            Ok(if status == 200 { time(nanos) } else { format!("{} ({status})", time(nanos)) })
+        };
+        row(&[&name, &stacks.iter().zip(cpu(&stacks, 1, load)?).map(cell).collect::<Result<Vec<_>>>()?.join(" | ")]);
     }
     Ok(())
 }
@@ -178,7 +179,7 @@ fn threads() -> Result {
         let servers = [Server::start(stack, 1, Stdio::null())?, Server::start(stack, 2, Stdio::null())?];
         print(
             format!("{}, over sockets", stack.name),
-            in_turn(&servers, |server| server.cpu_per_request(get("/hello")))?,
+            in_turn(&servers, |server| server.cpu_per_request(Load::get("/hello")))?,
         );
     }
     for (stack, case) in [(SAME_WORK, "same work"), (TOWER, "peer same work")] {
@@ -202,7 +203,7 @@ fn memory() -> Result {
 
         let server = Server::start(stack, 2, Stdio::null())?;
         let under_load = (0..15)
-            .map(|_| server.cpu_per_request(get("/hello")).and_then(|_| server.resident_bytes()))
+            .map(|_| server.cpu_per_request(Load::get("/hello")).and_then(|_| server.resident_bytes()))
             .collect::<Result<Vec<_>>>()?;
         row(&[&stack.name, &megabytes(idle), &each, &megabytes(under_load[0]), &megabytes(under_load[14])]);
     }

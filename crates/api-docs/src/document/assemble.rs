@@ -1,9 +1,11 @@
 //! Makes the document that is served.
 
+use std::collections::HashMap;
+
 use layer_core::BuiltinRoute;
 use serde_json::{Value, json};
 
-use super::{Document, METHODS, items, resolve, versions};
+use super::{Document, METHODS, items, target, versions};
 
 const OPS: &str = "ops";
 
@@ -23,9 +25,6 @@ impl Document {
 
         let mut paths = root["paths"].take().as_object_mut().map(std::mem::take).unwrap_or_default();
         paths.retain(|path, item| {
-            if item["$ref"].is_string() {
-                *item = resolve(&self.root, item).clone();
-            }
             let Some(item) = item.as_object_mut().filter(|_| !path.starts_with("x-")) else { return true };
             let before = item.len();
             item.retain(|key, operation| {
@@ -45,19 +44,62 @@ impl Document {
         });
         root["paths"] = paths.into();
 
-        add_ops(&mut root, &self.additions.ops_routes);
+        if version.is_some() {
+            self.keep_what_is_referred_to(&mut root);
+        }
+
+        add_ops(&mut root, &self.additions.ops_routes, self.ops_are_at_the_root);
+        root.as_object_mut().and_then(|root| root.remove("x-versions"));
         if !self.versions.is_empty() {
             root["x-versions"] = json!(self.versions);
         }
         root
     }
+
+    /// A bundler's references may lead into another version's paths. Those parts move to `x-referenced`.
+    fn keep_what_is_referred_to(&self, root: &mut Value) {
+        let selected = json!({ "paths": root["paths"] });
+        let (mut kept, mut places) = (Vec::new(), HashMap::new());
+        let mut redirect = |reference: &str, kept: &mut Vec<Value>| {
+            let is_cut_off = reference.starts_with("#/paths/") && target(&selected, reference).is_none();
+            let part = target(&self.root, reference).filter(|_| is_cut_off)?;
+            let place = *places.entry(reference.to_owned()).or_insert_with(|| {
+                kept.push(part.clone());
+                kept.len() - 1
+            });
+            Some(format!("#/x-referenced/{place}"))
+        };
+        rewrite_references(root, &mut |reference| redirect(reference, &mut kept));
+        let mut done = 0;
+        while let Some(mut part) = kept.get_mut(done).map(Value::take) {
+            rewrite_references(&mut part, &mut |reference| redirect(reference, &mut kept));
+            (kept[done], done) = (part, done + 1);
+        }
+        if !kept.is_empty() {
+            root["x-referenced"] = kept.into();
+        }
+    }
 }
 
-fn add_ops(root: &mut Value, routes: &[BuiltinRoute]) {
+fn rewrite_references(value: &mut Value, rewrite: &mut impl FnMut(&str) -> Option<String>) {
+    if let Some(reference) = value["$ref"].as_str().and_then(&mut *rewrite) {
+        value["$ref"] = reference.into();
+    }
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(|field| rewrite_references(field, rewrite)),
+        Value::Array(items) => items.iter_mut().for_each(|item| rewrite_references(item, rewrite)),
+        _ => {}
+    }
+}
+
+fn add_ops(root: &mut Value, routes: &[BuiltinRoute], are_at_the_root: bool) {
     for route in routes {
         let mut operation = json!({
             "tags": [OPS], "summary": route.summary(), "security": [], "responses": { "200": { "description": "OK" } }
         });
+        if are_at_the_root {
+            operation["servers"] = json!([{ "url": "/" }]);
+        }
         let mut add = |path: &str, operation: &Value| {
             if root["paths"][path]["get"].is_null() {
                 root["paths"][path]["get"] = operation.clone();

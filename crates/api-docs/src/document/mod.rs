@@ -24,6 +24,7 @@ pub(crate) struct Document {
     /// With the options merged in.
     root: Value,
     additions: Additions,
+    ops_are_at_the_root: bool,
     pub(crate) versions: Vec<String>,
 }
 
@@ -36,14 +37,18 @@ impl Document {
         let refuse =
             |problem| SettingError::new("openapi", format!("the document is not OpenAPI 3.0 or 3.1: {problem}"));
         let mut root = given.map_err(|error| refuse(format!("it is not JSON ({error})")))?;
+        inline_path_items(&mut root);
         check_shape(&root).map_err(refuse)?;
+        // A path in the document's own servers is the app's prefix. One in the options is a proxy's, and covers every route.
+        let ops_are_at_the_root = options.openapi.servers.is_empty() && !items(&root, "servers").is_empty();
         merge_info(&mut root, &options.openapi.info, additions.package.as_ref())?;
         merge_servers(&mut root, &options.openapi.servers)?;
         security::merge_and_check(&mut root, &options.openapi.security_schemes)?;
-        if let Some(paths) = root.get_mut("paths").and_then(Value::as_object_mut).filter(|_| !options.docs.disable) {
-            paths.retain(|path, _| *path != options.docs.path);
-        }
-        Ok(Self { versions: versions::all(&root), root, additions })
+        Ok(Self { versions: versions::all(&root), root, additions, ops_are_at_the_root })
+    }
+
+    pub(crate) fn has_path(&self, path: &str) -> bool {
+        !self.root["paths"][path].is_null()
     }
 }
 
@@ -95,6 +100,19 @@ pub(crate) fn resolve<'a>(root: &'a Value, value: &'a Value) -> &'a Value {
     hops.take(MAX_HOPS).last().unwrap_or(value)
 }
 
+/// So that their operations can be selected and added to. What stands beside a `$ref` wins.
+fn inline_path_items(root: &mut Value) {
+    let referring = entries(root, "paths").filter(|(_, item)| item["$ref"].is_string());
+    let inline = |(path, item): (&str, &Value)| {
+        let own = item.as_object()?.iter().filter(|(key, _)| *key != "$ref");
+        let merged = resolve(root, item).as_object()?.iter().chain(own).map(|(key, value)| (key, value.clone()));
+        Some((path.to_owned(), merged.collect()))
+    };
+    for (path, item) in referring.filter_map(inline).collect::<Vec<(String, Value)>>() {
+        root["paths"][path] = item;
+    }
+}
+
 /// Only what assembling relies on. The page makes the best of the rest.
 fn check_shape(root: &Value) -> Result<(), String> {
     if !root.is_object() {
@@ -123,7 +141,7 @@ fn check_shape(root: &Value) -> Result<(), String> {
         if !path.starts_with('/') {
             return Err(format!("the path {path:?} does not start with `/`"));
         }
-        object(item, path)?;
+        object(resolve(root, item), path)?;
     }
     endpoints(root, "paths").try_for_each(|Endpoint { method, path, operation, .. }| {
         object(operation, &format!("{method} of {path}"))?;

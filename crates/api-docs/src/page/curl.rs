@@ -2,10 +2,7 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{
-    operation::{BodyKind, Operation},
-    security::Scheme,
-};
+use super::{message::BodyKind, operation::Operation, security::Scheme};
 
 /// Within single quotes, a shell gives nothing a meaning.
 fn quoted(text: &str) -> String {
@@ -39,22 +36,21 @@ pub(super) fn line(operation: &Operation<'_>, server: &str, schemes: &[Scheme<'_
         );
     }
     for field in operation.fields.iter().filter(|field| field.is_required) {
-        add(field.place, field.name, &field.example);
+        field.values().into_iter().for_each(|value| add(field.place, &field.name, value));
     }
     if let Some(body) = operation.sent_body() {
         if !matches!(body.kind, BodyKind::Form | BodyKind::Multipart) {
             add("header", "Content-Type", body.media_type);
         }
-        let pairs = operation.fields.iter().filter(|field| field.place == "form");
+        let fields = operation.fields.iter().filter(|field| field.place == "form");
+        let pairs = fields.flat_map(|field| field.values().into_iter().map(move |value| (field, value)));
         match body.kind {
-            BodyKind::Text => options.push(format!("--data-raw {}", quoted(&body.example))),
-            BodyKind::File => options.push("--data-binary @FILE".into()),
-            BodyKind::Form | BodyKind::Multipart => options.extend(pairs.map(|field| match body.kind {
-                BodyKind::Form => {
-                    format!("--data-urlencode {}", quoted(&format!("{}={}", encoded(field.name), field.example)))
-                }
+            BodyKind::Text if !body.example.is_empty() => options.push(format!("--data-raw {}", quoted(&body.example))),
+            BodyKind::Text | BodyKind::File => options.push("--data-binary @FILE".into()),
+            BodyKind::Form | BodyKind::Multipart => options.extend(pairs.map(|(field, value)| match body.kind {
+                BodyKind::Form => format!("--data-urlencode {}", quoted(&format!("{}={value}", encoded(&field.name)))),
                 _ if field.is_file => format!("-F {}", quoted(&format!("{}=@FILE", field.name))),
-                _ => format!("--form-string {}", quoted(&format!("{}={}", field.name, field.example))),
+                _ => format!("--form-string {}", quoted(&format!("{}={value}", field.name))),
             })),
         }
     }

@@ -13,8 +13,8 @@ pub(super) enum Direction {
 }
 
 /// None where there is nothing to show: a recursion, a dangling reference, or a field of the other direction.
-pub(super) fn of<'a>(walk: &mut Walk<'_, 'a>, schema: &'a Value, direction: Direction) -> Option<Value> {
-    walk.enter(schema, |walk, merged| {
+pub(super) fn of<'a>(walk: &mut Walk<'_, 'a>, schemas: &[&'a Value], direction: Direction) -> Option<Value> {
+    walk.enter(schemas, |walk, merged| {
         let is_left_out = merged.is(match direction {
             Direction::Request => "readOnly",
             Direction::Response => "writeOnly",
@@ -34,14 +34,13 @@ fn given<'a>(merged: &Merged<'a>) -> Option<&'a Value> {
 }
 
 fn made_up<'a>(walk: &mut Walk<'_, 'a>, merged: &Merged<'a>, direction: Direction) -> Option<Value> {
-    let options = merged.list("oneOf").iter().chain(merged.list("anyOf"));
-    let option = options.filter(|option| option["type"] != "null").find_map(|option| of(walk, option, direction));
+    let options = merged.alternatives("oneOf").iter().chain(merged.alternatives("anyOf"));
+    let option = options.filter(|option| option["type"] != "null").find_map(|option| of(walk, &[option], direction));
     Some(match merged.types().into_iter().find(|kind| *kind != "null") {
         Some("object") => {
-            let others = merged.get("additionalProperties").filter(|schema| schema.is_object());
-            let all = merged.properties().into_iter().chain(others.map(|schema| ("key", schema, false)));
+            let all = merged.properties().into_iter().chain(merged.other_properties("key"));
             let mut fields: Object =
-                all.filter_map(|(name, schema, _)| Some((name.into(), of(walk, schema, direction)?))).collect();
+                all.filter_map(|field| Some((field.name.into(), of(walk, &field.schemas, direction)?))).collect();
             if let Some(Value::Object(more)) = option {
                 fields.extend(more);
             }
@@ -50,7 +49,7 @@ fn made_up<'a>(walk: &mut Walk<'_, 'a>, merged: &Merged<'a>, direction: Directio
         _ if option.is_some() => return option,
         Some("array") => {
             let items = merged.list("prefixItems").iter().chain(merged.get("items").filter(|item| item.is_object()));
-            items.filter_map(|item| of(walk, item, direction)).collect()
+            items.filter_map(|item| of(walk, &[item], direction)).collect()
         }
         Some("string") => text(merged.text("format")).into(),
         Some("integer" | "number") => number(merged),
@@ -83,8 +82,14 @@ fn number(merged: &Merged<'_>) -> Value {
         Some(bound) => Some(bound + step),
         None => Some(merged.get(inclusive)?.as_f64()? + if merged.is(exclusive) { step } else { 0.0 }),
     };
-    let step = if merged.types().contains(&"integer") { 1.0 } else { 0.5 };
-    let low = bound("minimum", "exclusiveMinimum", step).unwrap_or(f64::MIN);
-    let value = low.max(1.0).min(bound("maximum", "exclusiveMaximum", -step).unwrap_or(f64::MAX));
+    let within = |step: f64| {
+        (
+            bound("minimum", "exclusiveMinimum", step).unwrap_or(f64::MIN),
+            bound("maximum", "exclusiveMaximum", -step).unwrap_or(f64::MAX),
+        )
+    };
+    let ((low, high), (floor, ceiling)) =
+        (within(if merged.types().contains(&"integer") { 1.0 } else { 0.5 }), within(0.0));
+    let value = if low <= high { 1.0_f64.clamp(low, high) } else { floor.midpoint(ceiling) };
     if value.fract() == 0.0 { json!(value as i64) } else { json!(value) }
 }

@@ -2,7 +2,9 @@
 
 mod curl;
 mod example;
+mod field;
 mod markdown;
+mod message;
 mod operation;
 mod outline;
 mod schema;

@@ -7,7 +7,7 @@ use super::{
     anchor,
     markdown::Markdown,
     plain,
-    walk::{Merged, Stop, Walk},
+    walk::{Merged, Property, Stop, Walk},
 };
 
 const FACTS: [(&str, &str); 15] = [
@@ -60,7 +60,12 @@ struct Group<'a> {
 
 impl<'a> Node<'a> {
     pub(super) fn of(walk: &mut Walk<'_, 'a>, schema: &'a Value) -> Self {
-        walk.enter(schema, |walk, merged| {
+        Self::of_all(walk, &[schema])
+    }
+
+    fn of_all(walk: &mut Walk<'_, 'a>, schemas: &[&'a Value]) -> Self {
+        let schema = schemas[0];
+        walk.enter(schemas, |walk, merged| {
             let mut node = Self { description: Markdown(merged.text("description")), ..Self::default() };
             node.add_constraints(merged);
             node.add_fields(walk, merged);
@@ -121,10 +126,9 @@ impl<'a> Node<'a> {
     }
 
     fn add_fields(&mut self, walk: &mut Walk<'_, 'a>, merged: &Merged<'a>) {
-        let others = merged.get("additionalProperties").filter(|schema| schema.is_object());
-        let all = merged.properties().into_iter().chain(others.map(|schema| ("<any key>", schema, false)));
-        let field = |(name, schema, is_required): (&str, _, bool)| {
-            let mut field = Self { name: name.into(), ..Self::of(walk, schema) };
+        let all = merged.properties().into_iter().chain(merged.other_properties("<any key>"));
+        let field = |Property { name, schemas, is_required }| {
+            let mut field = Self { name: name.into(), ..Self::of_all(walk, &schemas) };
             field.flags.splice(..0, is_required.then_some("required"));
             field
         };
@@ -172,13 +176,15 @@ impl<'a> Node<'a> {
             return self.kind.push("array".into());
         };
         self.kind.push("array of".into());
-        self.absorb(Self::of(walk, item));
+        let mut item = Self::of(walk, item);
+        item.flags.iter_mut().filter(|flag| **flag == "nullable").for_each(|flag| *flag = "items may be null");
+        self.absorb(item);
     }
 
     fn add_alternatives(&mut self, walk: &mut Walk<'_, 'a>, merged: &Merged<'a>) {
         for (key, label) in [("oneOf", "One of"), ("anyOf", "Any of")] {
             let (nulls, others): (Vec<_>, Vec<_>) =
-                merged.list(key).iter().partition(|option| option["type"] == "null");
+                merged.alternatives(key).iter().partition(|option| option["type"] == "null");
             if !nulls.is_empty() {
                 self.flags.push("nullable");
             }

@@ -1,5 +1,7 @@
 //! Security schemes, as the page shows them and as a request carries them.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use super::{anchor, markdown::Markdown};
@@ -10,8 +12,9 @@ pub(super) struct Scheme<'a> {
     pub(super) anchor: String,
     pub(super) summary: String,
     pub(super) description: Markdown<'a>,
-    /// Its URLs and scopes.
+    /// Its URLs.
     pub(super) facts: Vec<(String, &'a str)>,
+    pub(super) scopes: BTreeMap<&'a str, &'a str>,
     /// `header`, `basic`, `query`, `cookie` or `tls`.
     pub(super) place: &'a str,
     /// The header, parameter or cookie.
@@ -43,16 +46,14 @@ impl<'a> Scheme<'a> {
             ("Format".into(), text(scheme, "bearerFormat")),
             ("Discovery".into(), text(scheme, "openIdConnectUrl")),
         ];
+        let mut scopes = BTreeMap::new();
         for (name, flow) in entries(scheme, "flows") {
             let urls = [("authorise at", "authorizationUrl"), ("token from", "tokenUrl"), ("refresh at", "refreshUrl")];
             facts.extend(urls.map(|(label, key)| (format!("{name}: {label}"), text(flow, key))));
-            facts.extend(
-                entries(flow, "scopes")
-                    .map(|(scope, about)| (format!("Scope {scope}"), about.as_str().unwrap_or_default())),
-            );
+            scopes.extend(entries(flow, "scopes").map(|(scope, about)| (scope, about.as_str().unwrap_or_default())));
         }
         facts.retain(|(_, value)| !value.is_empty());
         let description = Markdown(text(scheme, "description"));
-        Self { name, anchor: anchor("auth", name), summary, description, facts, place, field, prefix }
+        Self { name, anchor: anchor("auth", name), summary, description, facts, scopes, place, field, prefix }
     }
 }

@@ -119,6 +119,10 @@ async fn needs_chromium_a_reader_filters_enters_a_credential_and_tries_operation
     assert_eq!(covered["line"], "PUT /v10/books/a%2Fb/cover");
     assert_eq!(covered["credentials"], json!(["Basic em/DqzpwYXNz", null, null]));
     assert!(covered["body"].as_str().unwrap().contains("name=\"caption\"\r\n\r\nstring"));
+
+    type_into(&mut browser, "[data-name=id]", "..").await;
+    press(&mut browser, "Enter", "\r", 13).await;
+    browser.until("document.querySelector('.failure')?.textContent.includes('cannot hold')").await;
     assert_kept_to_itself(&mut browser, &origin).await;
 }
 

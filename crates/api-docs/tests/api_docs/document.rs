@@ -58,7 +58,7 @@ async fn ops_routes_are_public_and_operations_gain_the_default_response() {
     let route =
         |path| BuiltinRoute::new("path", path, |_| Answer::Now(Default::default())).unwrap().described("Health");
     let own = json!({ "default": { "description": "Mine" } });
-    let mut document = with_paths(json!({ "/a": { "get": {}, "put": { "responses": own } }, "/docs": { "get": {} } }));
+    let mut document = with_paths(json!({ "/a": { "get": {}, "put": { "responses": own } } }));
     document["components"] = json!({ "responses": { "Error": { "description": "Taken" } } });
     let builder =
         builder(document).ops_routes(&[route("/health").named()]).default_response(json!({ "description": "Ours" }));
@@ -146,4 +146,41 @@ fn what_is_not_openapi_is_refused_with_the_reason() {
         let error = builder(document).build().unwrap_err().to_string();
         assert!(error.contains(reason), "{error}");
     }
+}
+
+#[tokio::test]
+async fn ops_routes_stay_out_of_the_apps_prefix_but_not_out_of_a_proxys() {
+    let route = BuiltinRoute::new("path", "/ping", |_| Answer::Now(Default::default())).unwrap();
+    let servers = async |builder: ApiDocsBuilder| {
+        served(builder.ops_routes(std::slice::from_ref(&route))).await["paths"]["/ping"]["get"]["servers"].take()
+    };
+    assert_eq!(servers(builder(LIBRARY)).await, json!([{ "url": "/" }]));
+    assert_eq!(
+        servers(with_options(LIBRARY, OpenApiOptions::default().servers([json!({ "url": "/proxy" })]))).await,
+        Value::Null
+    );
+}
+
+#[tokio::test]
+async fn nothing_of_the_users_is_lost_to_a_reference_a_version_or_the_pages_path() {
+    let old = "#/paths/~1v1~1a/get/responses/200";
+    let layer = with_forms(with_paths(json!({
+        "/docs": { "post": {} },
+        "/v1/a": { "get": { "responses": { "200": { "description": "Shared", "x-self": { "$ref": old } } } } },
+        "/v2/a": { "get": { "responses": { "200": { "$ref": old } } } },
+        "/b": { "$ref": "#/paths/~1docs", "get": {} },
+    })));
+    let document = json_of(&fetch(&layer, "/openapi.json?version=v2").await);
+    let follow = |from: &Value| document.pointer(&from["$ref"].as_str().unwrap()[1..]).unwrap();
+    assert_eq!(
+        follow(&follow(&document["paths"]["/v2/a"]["get"]["responses"]["200"])["x-self"])["description"],
+        "Shared"
+    );
+    assert_eq!(
+        [&document["paths"]["/docs"], &document["paths"]["/b"]],
+        [&json!({ "post": {} }), &json!({ "get": {}, "post": {} })]
+    );
+
+    let to_text = with_paths(json!({ "/ping": { "$ref": "#/openapi" } }));
+    assert!(builder(to_text).build().unwrap_err().to_string().contains("`/ping` is not an object"));
 }

@@ -104,6 +104,65 @@ async fn the_page_grows_no_faster_than_a_tangled_document() {
     assert!(large < small * 11, "{small} bytes became {large}");
 }
 
+#[tokio::test]
+async fn a_large_shared_response_is_spelled_out_once() {
+    let fields: Map<_, _> = (0..300).map(|index| (format!("field{index}"), json!({ "type": "string" }))).collect();
+    let path = |at| {
+        (format!("/p{at}"), json!({ "get": { "responses": { "400": { "$ref": "#/components/responses/Big" } } } }))
+    };
+    let big = json!({ "content": { "application/json": { "schema": { "properties": fields } } } });
+    let paths: Map<_, _> = (0..9).map(path).collect();
+    let page =
+        page_of(json!({ "openapi": "3.1.0", "paths": paths, "components": { "responses": { "Big": big } } })).await;
+    assert_eq!((page.matches(">field299<").count(), page.matches(r##"#op-get/p0">As in an earlier"##).count()), (1, 8));
+}
+
+async fn shown(post: Value, schemas: Value) -> String {
+    let (paths, components) = (json!({ "/a": { "post": post } }), json!({ "schemas": schemas }));
+    let document =
+        json!({ "openapi": "3.1.0", "servers": [{ "url": "api" }], "paths": paths, "components": components });
+    text_of(&page_of(document).await, "op-post/a")
+}
+
+#[tokio::test]
+async fn bases_are_shared_and_refined() {
+    let to = |name| json!({ "$ref": format!("#/components/schemas/{name}") });
+    let with_base = |fields| json!({ "allOf": [to("Pet"), { "properties": fields }] });
+    let pet = json!({ "properties": { "kind": { "type": "string", "description": "Which." } }, "oneOf": [to("Cat"), to("Dog")] });
+    let cat = with_base(json!({ "kind": { "const": "cat" }, "foe": to("Dog") }));
+    let schemas = json!({ "Pet": pet, "Cat": cat, "Dog": with_base(json!({ "kind": { "const": "dog" } })) });
+    let text =
+        shown(json!({ "requestBody": { "content": { "application/json": { "schema": to("Cat") } } } }), schemas).await;
+    assert_shows(
+        &text,
+        &[
+            "kind string Which. Always cat",
+            "foe Dog Fields (1) kind string Which. Always dog",
+            r#""foe": { "kind": "dog" }"#,
+            r#""kind": "cat""#,
+        ],
+    );
+}
+
+#[tokio::test]
+async fn a_curl_line_follows_each_style_and_kind_of_body() {
+    let list = json!({ "type": "array", "example": [1, 2] });
+    let object = json!({ "required": ["min"], "properties": { "min": { "type": "number", "minimum": 0, "exclusiveMaximum": 0.3 } } });
+    let parameters = [("a", "form", &list), ("b", "pipeDelimited", &list), ("c", "deepObject", &object), ("d", "form", &object)]
+        .map(|(name, style, schema)| json!({ "name": name, "in": "query", "required": true, "style": style, "schema": schema }));
+    let text = shown(json!({ "parameters": parameters }), json!({})).await;
+    assert_shows(&text, &["'http://HOST/api/a?a=1&a=2&b=1%7C2&c%5Bmin%5D=0.15&min=0.15'"]);
+
+    let fields = json!({ "files": { "items": { "type": "string", "format": "binary" } }, "id": { "readOnly": true }, "note": {} });
+    for (media_type, options) in [
+        ("multipart/form-data", "/a' \\ -F 'files=@FILE' \\ --form-string 'note=Hi' Try it"),
+        ("application/xml", "--data-binary @FILE"),
+    ] {
+        let content = json!({ media_type: { "schema": { "properties": fields }, "example": { "note": "Hi" } } });
+        assert_shows(&shown(json!({ "requestBody": { "content": content } }), json!({})).await, &[options]);
+    }
+}
+
 fn pointers(value: &Value, at: &str, all: &mut Vec<String>) {
     all.push(at.into());
     let keys = value.as_object().into_iter().flatten().map(|(key, child)| (key.replace('/', "~1"), child));

@@ -205,3 +205,13 @@ async fn when_every_connection_is_active_a_newcomer_gets_503() {
     until(async || server.handle.connections().open == 0).await;
     assert_eq!(Client::get(server.addr, "/").await.status(), 200);
 }
+
+#[tokio::test]
+async fn responses_on_both_sides_of_the_size_that_is_copied_arrive_whole() {
+    let text = |length: usize| (0..length).map(|index| char::from(b'a' + (index % 26) as u8)).collect::<String>();
+    let sized = axum::routing::get(async move |axum::extract::Path(length)| text(length));
+    let running = Running::serving(lifecycle(options()), axum::Router::new().route("/{length}", sized)).await;
+    for length in 1850..2050 {
+        assert_eq!(*Client::get(running.addr, &format!("/{length}")).await.body(), text(length));
+    }
+}
