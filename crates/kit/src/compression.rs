@@ -24,6 +24,8 @@ use tower_http::{
 
 use crate::Body;
 
+const CODINGS: &[&str] = if cfg!(feature = "brotli") { &["gzip", "br"] } else { &["gzip"] };
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct CompressionOptions {
@@ -79,12 +81,11 @@ where
             return CompressionFuture::Off { future: self.inner.get_mut().call(request) };
         }
         // tower-http answers 406 to a client that rules out all it has, after the handler has done its work.
-        let future: BoxFuture<_> =
-            if ["gzip", "br"].iter().any(|coding| headers::names_encoding(request.headers(), coding)) {
-                Box::pin(describe(self.inner.call(request)))
-            } else {
-                Box::pin(describe(self.inner.get_mut().call(request)))
-            };
+        let future: BoxFuture<_> = if CODINGS.iter().any(|coding| headers::names_encoding(request.headers(), coding)) {
+            Box::pin(describe(self.inner.call(request)))
+        } else {
+            Box::pin(describe(self.inner.get_mut().call(request)))
+        };
         CompressionFuture::On { future }
     }
 }

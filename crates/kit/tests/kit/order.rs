@@ -174,7 +174,7 @@ async fn compression_is_off_by_default_and_comes_after_the_envelope_and_the_tag(
     }
 }
 
-#[cfg(feature = "compression")]
+#[cfg(feature = "brotli")]
 #[tokio::test]
 async fn compression_leaves_statuses_and_304s_alone_and_weakens_tags() {
     let app = axum::Router::new().fallback(async || ([("etag", "\"v1\"")], "x".repeat(999)));
