@@ -55,11 +55,17 @@ async fn a_failing_check_unreadies_the_service_and_leaves_it_alive() {
 #[tokio::test]
 #[ignore = "needs a release build, which `cargo xtask ci` makes"]
 async fn the_idle_release_build_takes_under_10_mb() {
-    let service = layer_contract::support::Launch::new(std::env::var_os("RELEASE_SERVICE").unwrap()).ready().await;
-    for path in ["/hello", "/metrics"] {
-        assert_eq!(service.get(path).await.status(), 200);
+    // Most of it is mapped code, and how much gets mapped varies with each start's random addresses.
+    let mut sizes = Vec::new();
+    for _ in 0..5 {
+        let service = layer_contract::support::Launch::new(std::env::var_os("RELEASE_SERVICE").unwrap()).ready().await;
+        for path in ["/hello", "/metrics"] {
+            assert_eq!(service.get(path).await.status(), 200);
+        }
+        sizes.push(service.resident_kb());
     }
-    assert!(service.resident_kb() * 1024 < 10_000_000, "{} kB", service.resident_kb());
+    sizes.sort_unstable();
+    assert!(sizes[2] * 1024 < 10_000_000, "{sizes:?} kB");
 }
 
 #[tokio::test]
