@@ -250,7 +250,11 @@ impl Kit {
         let config = live.current();
         refuse_leftovers(&config).map_err(Exit::bad_config)?;
         #[cfg(feature = "api-docs")]
-        self.docs.install(&mut self.parts, &config).map_err(|error| Exit::bad_config(config.explain(&error)))?;
+        self.docs.install(&mut self.parts, &config).map_err(|error| match error.setting() {
+            // The fault is in what the program gave, so no config source is to blame.
+            "http.openapi" => Exit::bad_config(format!("`Kit::openapi`: {}", error.problem())),
+            _ => Exit::bad_config(config.explain(&error)),
+        })?;
         if let Some(inspection) = self.inspection {
             return Err(inspection.report(&config));
         }

@@ -76,7 +76,10 @@ async fn guards_and_a_layout_apply_while_the_gate_is_still_shut() {
 #[tokio::test]
 async fn a_bad_document_scheme_or_path_stops_the_start() {
     for (kit, words) in [
-        (kit(json!({})).openapi(json!({ "swagger": "2.0" })), "it is Swagger"),
+        (
+            kit(json!({})).openapi(json!({ "swagger": "2.0" })),
+            "`Kit::openapi`: the document is not OpenAPI 3.0 or 3.1: it is Swagger",
+        ),
         (documented(json!({ "http.openapi.securitySchemes.key.type": "http" })), "http.openapi.securitySchemes.key"),
         (documented(json!({ "http.openapi.expose": "all", "http.docs.path": "/ping" })), "http.docs.path"),
     ] {
