@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header::*};
-use layer_core::{ErrorCode, Final, JSON, RequestId, grpc, panic::Panic};
+use layer_core::{ErrorCode, Final, JSON, RequestId, grpc, panic::Panic, strip_for_head};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -51,7 +51,7 @@ impl Reporter {
             settings,
             id: request.extensions().get().cloned(),
             is_head: request.method() == Method::HEAD,
-            is_grpc: request.method() == Method::POST && grpc::is_grpc(request.headers()),
+            is_grpc: grpc::is_call(request),
         }
     }
 
@@ -88,8 +88,7 @@ impl Reporter {
     pub(crate) fn reply(&self, head: Response<()>, fault: &Fault) -> Response<Bytes> {
         let mut response = if self.is_grpc { self.grpc_status(head, fault) } else { self.envelope(head, fault) };
         if self.is_head {
-            let length = std::mem::take(response.body_mut()).len();
-            response.headers_mut().insert(CONTENT_LENGTH, length.into());
+            strip_for_head(&mut response);
         }
         response.extensions_mut().insert(Final);
         response

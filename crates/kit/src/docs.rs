@@ -95,7 +95,7 @@ impl fmt::Debug for Docs {
     }
 }
 
-pub(crate) fn none() -> DocsLayer {
+pub(crate) fn no_docs() -> DocsLayer {
     erase(ApiDocsLayer::default())
 }
 

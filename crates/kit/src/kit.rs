@@ -19,7 +19,7 @@ use crate::{
     builder::Inspection,
     parts::Parts,
     settings::refuse_leftovers,
-    stack::Layers,
+    stack::{Layers, no_docs},
     wiring::{self, Phases},
 };
 
@@ -187,7 +187,6 @@ impl Kit {
     /// Boxed, so that the server is compiled once, in this crate.
     fn serve_erased(mut self, limits: LimitsLayer, app: ErasedApp) -> layer_core::BoxFuture<Result<Exit, Exit>> {
         Box::pin(async move {
-            let no_docs = self.parts.layers.docs.clone();
             let live = self.finish_config()?;
             wiring::connect_server(&self.parts, &live);
             let Parts { mut lifecycle, layers, admin_routes, settings, gate, .. } = self.parts;
@@ -195,7 +194,7 @@ impl Kit {
                 // With no app behind it, the admin port has nothing to hold, shed or provide.
                 let admin = Layers {
                     routes,
-                    docs: no_docs,
+                    docs: no_docs(),
                     gate: Gate::default().layer(),
                     scope: ScopeLayer::default(),
                     ..layers.clone()

@@ -19,7 +19,10 @@ use rid::RequestIdLayer;
 use robots::RobotsLayer;
 use secure_headers::SecureHeadersLayer;
 
-use crate::{settings::Settings, stack::Layers};
+use crate::{
+    settings::Settings,
+    stack::{Layers, no_docs},
+};
 
 #[derive(Debug)]
 pub(crate) struct Parts {
@@ -89,10 +92,7 @@ impl Parts {
             error: ErrorLayer::new(http.error).map_err(under("http.error"))?,
             conditional: ConditionalLayer::new(conditional).map_err(under("http"))?,
             routes: join(&[("http", on_main_port), ("http.robots", robots.routes()), ("http", fixed.routes())])?,
-            #[cfg(feature = "api-docs")]
-            docs: crate::docs::none(),
-            #[cfg(not(feature = "api-docs"))]
-            docs: tower::layer::util::Identity::new(),
+            docs: no_docs(),
             gate: gate.layer(),
             scope: ScopeLayer::new(http.dependency_injection).map_err(under("http.dependencyInjection"))?,
         };

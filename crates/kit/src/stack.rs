@@ -23,7 +23,12 @@ use crate::app::ErasedApp;
 #[cfg(feature = "compression")]
 use crate::compression::Compression;
 #[cfg(feature = "api-docs")]
-use crate::docs::DocsLayer;
+pub(crate) use crate::docs::{DocsLayer, no_docs};
+
+#[cfg(not(feature = "api-docs"))]
+pub(crate) fn no_docs() -> DocsLayer {
+    DocsLayer::new()
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Layers {

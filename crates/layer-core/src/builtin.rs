@@ -7,17 +7,14 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{
-    HeaderMap, HeaderValue, Method, Request, Response, StatusCode,
-    header::{ALLOW, CONTENT_LENGTH},
-    uri::PathAndQuery,
-};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header::ALLOW, uri::PathAndQuery};
 use http_body_util::Empty;
 use tower_layer::Layer;
 use tower_service::Service;
 
 use crate::{
     Access, BoxFuture, Final, ReplyBody, ReplyFuture, RequestContext, Route, RouteKind, SettingError, grpc, release,
+    strip_for_head,
 };
 
 /// What a built-in route gets to see of a request.
@@ -197,8 +194,7 @@ fn finish(mut response: Response<Bytes>, is_head: bool) -> Response<Bytes> {
         return response;
     }
     if is_head {
-        let length = std::mem::take(response.body_mut()).len();
-        response.headers_mut().insert(CONTENT_LENGTH, length.into());
+        strip_for_head(&mut response);
     }
     response.extensions_mut().insert(Final);
     response

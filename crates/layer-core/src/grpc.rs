@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, header::CONTENT_TYPE};
 
 use crate::{Final, reply};
 
@@ -21,6 +21,12 @@ pub fn is_grpc(headers: &HeaderMap) -> bool {
         .get(CONTENT_TYPE)
         .and_then(|value| value.as_bytes().strip_prefix(b"application/grpc"))
         .is_some_and(|rest| matches!(rest, [] | [b'+' | b';', ..]))
+}
+
+/// Whether `request` is a gRPC call: a POST with gRPC's content type.
+#[inline]
+pub fn is_call<B>(request: &Request<B>) -> bool {
+    request.method() == Method::POST && is_grpc(request.headers())
 }
 
 /// The gRPC status in these headers or trailers. One outside 0 to 16 reads as `UNKNOWN`.

@@ -35,7 +35,7 @@ pub use options::SettingError;
 pub use peer::{Access, ClientAddr, Peer};
 pub use phase::Phase;
 pub use refusal::Refusal;
-pub use reply::{JSON, ReplyFuture, TEXT, release, reply};
+pub use reply::{JSON, ReplyFuture, TEXT, release, reply, strip_for_head};
 pub use request_id::RequestId;
 pub use secret::Secret;
 pub use shared::{Lease, Shared};

@@ -89,7 +89,7 @@ impl<O: Observer> Watch<O> {
         let mut watch = Self::off();
         watch.observer = Some(observer);
         watch.is_head = request.method() == Method::HEAD;
-        watch.is_grpc = request.method() == Method::POST && grpc::is_grpc(request.headers());
+        watch.is_grpc = grpc::is_call(request);
         watch
     }
 

@@ -5,7 +5,10 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
+use http::{
+    HeaderValue, Response, StatusCode,
+    header::{CONTENT_LENGTH, CONTENT_TYPE},
+};
 use pin_project_lite::pin_project;
 
 use crate::{Answer, BoxFuture, ReplyBody};
@@ -22,6 +25,12 @@ pub fn reply(status: StatusCode, content_type: HeaderValue, body: impl Into<Byte
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, content_type);
     response
+}
+
+/// Turns the answer to GET into that to HEAD, which has the body's length and not the body.
+pub fn strip_for_head(response: &mut Response<Bytes>) {
+    let length = mem::take(response.body_mut()).len();
+    response.headers_mut().insert(CONTENT_LENGTH, length.into());
 }
 
 /// Gives back whatever `inner` reserved in `poll_ready`. Call it when a request will not go inward,

@@ -39,7 +39,7 @@ impl Recording {
     #[inline]
     pub(crate) fn start<B>(recorder: Lease<Recorder>, request: &mut Request<B>) -> Self {
         let context = RequestContext::attach(request.extensions_mut());
-        let is_grpc = request.method() == Method::POST && grpc::is_grpc(request.headers());
+        let is_grpc = grpc::is_call(request);
         let grpc_call = is_grpc.then(|| Box::new(GrpcCall { uri: request.uri().clone(), is_real: false }));
         Self {
             recorder,

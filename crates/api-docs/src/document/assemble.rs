@@ -37,8 +37,10 @@ impl Document {
                 {
                     operation["responses"]["default"] = response.clone();
                 }
-                let own = versions::of(path, operation);
-                version.is_none_or(|version| own.is_empty() || own.iter().any(|own| own == version))
+                version.is_none_or(|version| {
+                    let own = versions::of(path, operation);
+                    own.is_empty() || own.iter().any(|own| own == version)
+                })
             });
             item.len() == before || METHODS.iter().any(|method| item.contains_key(*method))
         });

@@ -65,6 +65,11 @@ pub(crate) fn text<'a>(parent: &'a Value, key: &str) -> &'a str {
     parent[key].as_str().unwrap_or_default()
 }
 
+/// A string as it is, and anything else as JSON.
+pub(crate) fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Endpoint<'a> {
     pub(crate) method: &'static str,

@@ -4,19 +4,18 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::endpoints;
+use super::{endpoints, plain};
 
 /// None for an operation that is in every version.
 pub(super) fn of(path: &str, operation: &Value) -> Vec<String> {
-    let name = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     let is_version = |segment: &&str| {
         segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
             && segment[1..].bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
     };
     match &operation["x-version"] {
         Value::Null => path.split('/').find(is_version).map(String::from).into_iter().collect(),
-        Value::Array(versions) => versions.iter().map(name).collect(),
-        version => vec![name(version)],
+        Value::Array(versions) => versions.iter().map(plain).collect(),
+        version => vec![plain(version)],
     }
 }
 

@@ -15,7 +15,7 @@ use askama::Template;
 use http::HeaderValue;
 use serde_json::Value;
 
-use crate::document::text;
+use crate::document::{plain, text};
 
 pub(crate) const POLICY: HeaderValue = HeaderValue::from_static(
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; font-src 'self'; \
@@ -84,11 +84,6 @@ pub(crate) fn render(document: &Value, version: Option<&str>, links: &Links) -> 
         links: &'a Links,
     }
     Page::new(document, &html(&Head { links }), html(&outline::Outline::new(document, version, links)))
-}
-
-/// A string as it is, and anything else as JSON.
-fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
 /// An element's id. Distinct names give distinct ids, of characters that need no escape in a URL.
