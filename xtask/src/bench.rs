@@ -12,6 +12,11 @@ pub(crate) fn run(suite: &[&str]) -> Result {
     if let Some(missing) = FOR_BENCHMARKS.iter().find(|program| !program.provide(&shell)) {
         return Err(missing.absence().into());
     }
-    PACKAGES.iter().try_for_each(|package| shell.run(&format!("cargo build --release --package {package}")))?;
+    let needed: &[&str] = match suite {
+        [] => &["peer-tower", "peer-actix", "gateway", "bench"],
+        ["gateway"] => &["gateway", "bench"],
+        _ => &PACKAGES,
+    };
+    needed.iter().try_for_each(|package| shell.run(&format!("cargo build --release --package {package}")))?;
     shell::run(shell.command("env").arg(shell.target("release/bench")).args(suite))
 }

@@ -36,8 +36,20 @@ pub(crate) const CARGO_DENY: Program = Program {
     advice: "run `cargo install --locked cargo-deny`",
 };
 
+const REDIS: Program = Program {
+    name: "redis-server",
+    ways: &[Way::Apt("redis-server"), Way::Conda("redis-server")],
+    suite: "what uses Redis",
+    advice: "install Redis 7.0 or later",
+};
+
+const NGINX: Program =
+    Program { name: "nginx", ways: &[Way::Unpack("nginx")], suite: "what uses nginx", advice: "install nginx" };
+
 /// A test that uses one of these is ignored by default, and has `needs_<program>` in its name.
-pub(crate) const FOR_TESTS: [Program; 3] = [
+pub(crate) const FOR_TESTS: [Program; 5] = [
+    REDIS,
+    NGINX,
     Program {
         name: "promtool",
         ways: &[Way::Unpack("prometheus")],
@@ -58,7 +70,8 @@ pub(crate) const FOR_TESTS: [Program; 3] = [
     },
 ];
 
-pub(crate) const FOR_BENCHMARKS: [Program; 2] = [
+pub(crate) const FOR_BENCHMARKS: [Program; 3] = [
+    NGINX,
     Program { name: "wrk", ways: &[Way::Apt("wrk")], suite: "the benchmarks", advice: "install wrk" },
     Program {
         name: "h2load",
@@ -105,7 +118,7 @@ impl Program {
                 fs::create_dir_all(&home)?;
                 shell::run(shell.command("apt-get download -qq").arg(package).current_dir(&home))?;
                 shell::run(shell.command("sh -c").arg("dpkg-deb --extract *.deb . && rm *.deb").current_dir(&home))?;
-                home.join("usr/bin")
+                home.join(if home.join("usr/bin").is_dir() { "usr/bin" } else { "usr/sbin" })
             }
             Way::Apt(package) => {
                 update_apt(shell)?;

@@ -6,11 +6,14 @@ use crate::{Result, shell::Shell};
 
 const FACADE: &str = "kit";
 const CORE: &str = "layer-core";
+/// Not a layer: the connection that the layers with a Redis store share.
+const REDIS: &str = "redis-link";
 const CONTRACT: &str = "layer-contract";
 const FRAMEWORKS: [&str; 7] = ["actix-web", "axum", "axum-core", "poem", "rocket", "tonic", "warp"];
 
 /// What each crate must not pull in with its default features.
-const UNPAID: [(&str, &[&str]); 3] = [
+const UNPAID: [(&str, &[&str]); 4] = [
+    ("rate-limit", &["redis"]),
     ("rid", &["tokio"]),
     (CORE, &["tokio"]),
     (FACADE, &["askama", "minijinja", "native-tls", "redis", "rustls", "tera"]),
@@ -62,7 +65,7 @@ fn breaches(metadata: &Metadata) -> Vec<String> {
             let on = dependency.name.as_str();
             require(on != CONTRACT, name, "may have the contract suite as a dev-dependency only");
             require(
-                !is_layer || !is_member(on) || on == CORE,
+                !is_layer || !is_member(on) || [CORE, REDIS].contains(&on),
                 name,
                 &format!("depends on {on}, and only {FACADE} may know other layers"),
             );

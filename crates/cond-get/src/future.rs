@@ -7,7 +7,10 @@ use std::{
 use bytes::{Bytes, BytesMut};
 use http::{Response, StatusCode, header::*};
 use http_body::Body;
-use layer_core::freshness::{Condition, is_no_store, tag_of};
+use layer_core::{
+    Relayed,
+    freshness::{Condition, is_no_store, not_modified, tag_of},
+};
 use pin_project_lite::pin_project;
 
 use crate::{
@@ -38,13 +41,7 @@ impl Plan {
             && condition.is_fresh(response.headers())
             && !is_no_store(response.headers())
         {
-            *response.status_mut() = StatusCode::NOT_MODIFIED;
-            *response.body_mut() = Kind::NotModified;
-            for about_the_body in
-                [CONTENT_TYPE, CONTENT_LENGTH, CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_RANGE, TRANSFER_ENCODING]
-            {
-                response.headers_mut().remove(about_the_body);
-            }
+            not_modified(&mut response, Kind::NotModified);
         }
         response.map(|kind| TaggedBody { kind })
     }
@@ -94,6 +91,9 @@ where
             match this.state.as_mut().project() {
                 StateProjection::Calling { future } => {
                     let response = ready!(future.poll(cx))?;
+                    if response.extensions().get::<Relayed>().is_some() {
+                        *this.plan = Plan { tag_up_to: None, condition: None };
+                    }
                     let Some(size) = this.plan.size_to_tag(&response) else {
                         return Poll::Ready(Ok(this.plan.conclude(response.map(|body| Kind::Unread { body }))));
                     };

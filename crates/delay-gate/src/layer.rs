@@ -6,12 +6,12 @@ use std::{
 
 use bytes::Bytes;
 use http::{Request, Response};
-use layer_core::{ReplyBody, ReplyFuture, grpc, prefixes, release};
+use layer_core::{AdmissionFuture, Hit, ReplyBody, grpc, prefixes};
 use tower_layer::Layer;
 use tower_service::Service;
 
 use crate::{
-    Gate, Limit, ResponseFuture,
+    Gate, Limit,
     waiting::{OnReachLimit, Slot},
 };
 
@@ -69,7 +69,7 @@ where
 {
     type Response = Response<ReplyBody<ResBody>>;
     type Error = S::Error;
-    type Future = ResponseFuture<S, Request<B>>;
+    type Future = AdmissionFuture<S, B, Hit>;
 
     #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
@@ -81,18 +81,15 @@ where
         let Settings { gate, on_reach_limit } = &*self.layer.0;
         let is_exempt = || gate.0.options.disable || prefixes::cover(&gate.0.options.open_paths, request.uri().path());
         if gate.0.is_open.load(Ordering::Acquire) || is_exempt() {
-            return ResponseFuture::at_once(ReplyFuture::inner(self.inner.call(request)));
+            return AdmissionFuture::admit(&mut self.inner, request, None);
         }
-        // A waiting request must hold no permit either, or the next one could not even queue.
-        release(&mut self.inner);
         let (on_reach_limit, is_grpc) = (on_reach_limit.clone(), grpc::is_grpc(request.headers()));
         match Slot::take(gate) {
-            Err(denial) => ResponseFuture::at_once(ReplyFuture::now(denial.reply(on_reach_limit.as_ref(), is_grpc))),
-            Ok(slot) => {
-                let wait =
-                    async move { slot.wait().await.map_err(|denial| denial.reply(on_reach_limit.as_ref(), is_grpc)) };
-                ResponseFuture::held(Box::pin(wait), self.inner.clone(), request)
-            }
+            Err(denial) => AdmissionFuture::refuse(&mut self.inner, denial.reply(on_reach_limit.as_ref(), is_grpc)),
+            Ok(slot) => AdmissionFuture::later(&mut self.inner, request, async move |head| {
+                slot.wait().await.map_err(|denial| denial.reply(on_reach_limit.as_ref(), is_grpc))?;
+                Ok((head, Hit("gate")))
+            }),
         }
     }
 }

@@ -1,13 +1,11 @@
 #![doc = include_str!("../README.md")]
 
-mod future;
 mod gate;
 mod layer;
 mod waiting;
 
 use std::time::Duration;
 
-pub use future::ResponseFuture;
 pub use gate::{Gate, GateState, Hold};
 pub use layer::{GateLayer, GateService};
 pub use layer_core::{SettingError, task::TaskResult};

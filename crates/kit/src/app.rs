@@ -55,6 +55,8 @@ pub(crate) enum ErasedApp {
     Router(Router),
     /// The lock is taken only to clone; it makes the preset `Sync` around an app that is not.
     Other(Mutex<BoxCloneService<Request, Response<Body>, Infallible>>),
+    #[cfg(feature = "gateway")]
+    Proxy(prefix_proxy::Proxy),
 }
 
 impl ErasedApp {
@@ -84,6 +86,8 @@ impl Clone for ErasedApp {
         match self {
             Self::Router(router) => Self::Router(router.clone()),
             Self::Other(service) => Self::Other(Mutex::new(service.lock().clone())),
+            #[cfg(feature = "gateway")]
+            Self::Proxy(proxy) => Self::Proxy(proxy.clone()),
         }
     }
 }
@@ -119,6 +123,8 @@ where
         match self {
             Self::Router(router) => AppFuture::Router { future: router.call(request) },
             Self::Other(service) => AppFuture::Other { future: service.get_mut().call(request) },
+            #[cfg(feature = "gateway")]
+            Self::Proxy(proxy) => AppFuture::Proxy { future: proxy.call(request) },
         }
     }
 }
@@ -128,6 +134,7 @@ pin_project! {
     pub(crate) enum AppFuture {
         Router { #[pin] future: RouteFuture<Infallible> },
         Other { future: BoxFuture<Reply> },
+        Proxy { future: crate::gateway::ProxyFuture },
     }
 }
 
@@ -139,6 +146,9 @@ impl Future for AppFuture {
         match self.project() {
             AppFutureProjection::Router { future } => future.poll(cx),
             AppFutureProjection::Other { future } => future.as_mut().poll(cx),
+            AppFutureProjection::Proxy { future } => {
+                future.as_mut().poll(cx).map_ok(|response| response.map(Body::new))
+            }
         }
     }
 }

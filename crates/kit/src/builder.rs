@@ -123,6 +123,9 @@ impl KitBuilder {
 
 fn probe(settings: &Settings, path: &str) -> Exit {
     let options = &settings.lifecycle;
+    if options.tls.cert.is_some() && options.admin_port.is_none() {
+        return Exit::bad_config("`--probe` speaks no TLS; set `adminPort`, which serves the probes without it");
+    }
     let host = options.host.as_deref().filter(|host| options.admin_port.is_none() || !host.starts_with("unix:"));
     probes::ask(host, options.admin_port.unwrap_or(options.port), path).map_or_else(Exit::failure, |()| Exit::CLEAN)
 }

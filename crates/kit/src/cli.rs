@@ -13,7 +13,7 @@ use crate::{
 #[command(about = None, long_about = None)]
 pub struct Flags {
     /// Override a config key, as in --set http.cors.origins=localhost
-    #[arg(long, value_name = "KEY=VALUE")]
+    #[arg(long, value_name = "KEY=VALUE", global = true)]
     set: Vec<String>,
     /// Check the config, and exit with 0 or 2
     #[arg(long, group = "action")]

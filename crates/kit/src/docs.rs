@@ -12,7 +12,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{Route, future::RouteFuture},
 };
-use layer_core::SettingError;
+use layer_core::{BuiltinRoute, SettingError};
 use layered_config::Config;
 use serde::Serialize;
 use tower::{Layer, Service, layer::layer_fn};
@@ -67,9 +67,9 @@ impl Docs {
         Self { package, builder: None, layout: None, guards: Vec::new() }
     }
 
-    /// Replaces the layer that serves nothing, if there is a document.
-    pub(crate) fn install(&mut self, parts: &mut Parts, config: &Config) -> Result<(), SettingError> {
-        let Some(builder) = self.builder.take() else { return Ok(()) };
+    /// Replaces the layer that serves nothing, if there is a document, and says which pages it serves.
+    pub(crate) fn install(&mut self, parts: &mut Parts, config: &Config) -> Result<Vec<BuiltinRoute>, SettingError> {
+        let Some(builder) = self.builder.take() else { return Ok(Vec::new()) };
         let (http, layers) = (&parts.settings.http, &mut parts.layers);
         let mut builder = builder
             .options(ApiDocsOptions::default().openapi(http.openapi.clone()).docs(http.docs.clone()))
@@ -84,8 +84,10 @@ impl Docs {
         }
         let docs = builder.build().map_err(|error| error.under("http"))?;
         join(&[("http", layers.routes.routes()), ("http", docs.routes())])?;
+        let is_asset = |route: &&BuiltinRoute| route.path().ends_with(".css") || route.path().ends_with(".js");
+        let routes = docs.routes().iter().filter(|route| !is_asset(route)).cloned().collect();
         layers.docs = self.guards.drain(..).fold(erase(docs), |docs, add_guard| add_guard(docs));
-        Ok(())
+        Ok(routes)
     }
 }
 

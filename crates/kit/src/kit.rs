@@ -3,7 +3,7 @@ use std::sync::Arc;
 use axum::Router;
 use delay_gate::Gate;
 use http::request::Parts as Head;
-use layer_core::{RequestId, SettingError, task::TaskResult};
+use layer_core::{BuiltinRoute, RequestId, SettingError, task::TaskResult};
 use layered_config::{Live, LiveConfig};
 use lifecycle::{CancellationToken, Exit, Handle, Lifecycle, LimitsLayer};
 use log_output::FlushGuard;
@@ -17,6 +17,7 @@ use crate::{
     App, KitBuilder, Package, PresetLayer,
     app::ErasedApp,
     builder::Inspection,
+    gateway::Gateway,
     parts::Parts,
     settings::refuse_leftovers,
     stack::{Layers, no_docs},
@@ -84,6 +85,12 @@ impl Kit {
     /// The gate, for tasks that app requests must wait for, now or later. Its first tasks start after the start hooks.
     pub fn gate(&self) -> &Gate {
         &self.parts.gate
+    }
+
+    /// The connection that `redis.url` names, if it is set.
+    #[cfg(feature = "redis")]
+    pub fn redis(&self) -> Result<Option<&crate::Redis>, Exit> {
+        self.config().map(|_| self.parts.redis.as_ref())
     }
 
     /// A handle for reading the address and the phase, and for stopping from code.
@@ -181,19 +188,25 @@ impl Kit {
     /// Serves `app` behind the preset until it is told to stop.
     pub async fn serve<S: App>(self, app: S) -> Exit {
         let limits = self.parts.lifecycle.limits().for_app::<S::Body>();
-        self.serve_erased(limits, ErasedApp::new(app)).await.into()
+        self.run_erased(Some((limits, ErasedApp::new(app)))).await.into()
+    }
+
+    /// Runs the hooks and tasks with no listener, as a worker does, until it is told to stop.
+    pub async fn run(self) -> Exit {
+        self.run_erased(None).await.into()
     }
 
     /// Boxed, so that the server is compiled once, in this crate.
-    fn serve_erased(mut self, limits: LimitsLayer, app: ErasedApp) -> layer_core::BoxFuture<Result<Exit, Exit>> {
+    fn run_erased(mut self, app: Option<(LimitsLayer, ErasedApp)>) -> layer_core::BoxFuture<Result<Exit, Exit>> {
         Box::pin(async move {
-            let live = self.finish_config()?;
+            let live = self.finish_config(app.is_some())?;
             wiring::connect_server(&self.parts, &live);
             let Parts { mut lifecycle, layers, admin_routes, settings, gate, .. } = self.parts;
             if let Some(routes) = admin_routes {
                 // With no app behind it, the admin port has nothing to hold, shed or provide.
                 let admin = Layers {
                     routes,
+                    gateway: Gateway::off(),
                     docs: no_docs(),
                     gate: Gate::default().layer(),
                     scope: ScopeLayer::default(),
@@ -213,7 +226,10 @@ impl Kit {
                 gate.close();
                 Ok(())
             });
-            let exit = lifecycle.serve_stack(layers.around(&limits, app)).await;
+            let exit = match app {
+                Some((limits, app)) => lifecycle.serve_stack(layers.around(&limits, app)).await,
+                None => lifecycle.run().await,
+            };
             drop((chores, self.logs));
             Ok(exit)
         })
@@ -224,7 +240,7 @@ impl Kit {
     /// That server listens and handles signals, so hooks, tasks, `adminPort` and `shutdownOnChange` are errors here, and a
     /// failed gate task stops nothing. The logs are flushed when the layer and its services have been dropped.
     pub fn into_layer(mut self) -> Result<PresetLayer, Exit> {
-        let live = self.finish_config()?;
+        let live = self.finish_config(true)?;
         let unfit = [
             ("adminPort", self.parts.admin_routes.is_some()),
             ("shutdownOnChange", self.parts.settings.change.shutdown_on_change),
@@ -244,12 +260,14 @@ impl Kit {
     }
 
     /// The app has read what it wants, so whatever is left over can be judged.
-    fn finish_config(&mut self) -> Result<LiveConfig, Exit> {
+    fn finish_config(&mut self, serves: bool) -> Result<LiveConfig, Exit> {
         let live = self.config()?.clone();
         let config = live.current();
         refuse_leftovers(&config).map_err(Exit::bad_config)?;
+        #[cfg(not(feature = "api-docs"))]
+        let docs = Vec::new();
         #[cfg(feature = "api-docs")]
-        self.docs.install(&mut self.parts, &config).map_err(|error| match error.setting() {
+        let docs = self.docs.install(&mut self.parts, &config).map_err(|error| match error.setting() {
             // The fault is in what the program gave, so no config source is to blame.
             "http.openapi" => Exit::bad_config(format!("`Kit::openapi`: {}", error.problem())),
             _ => Exit::bad_config(config.explain(&error)),
@@ -261,11 +279,10 @@ impl Kit {
             tracing::warn!("config: {warning}");
         }
         wiring::connect_config(&self.parts, &live);
-        let paths = |layer: &layer_core::BuiltinLayer| {
-            layer.routes().iter().map(|route| route.path()).collect::<Vec<_>>().join(" ")
-        };
-        let admin_paths = self.parts.admin_routes.as_ref().map(paths);
-        tracing::info!(mode = %config.mode(), paths = paths(&self.parts.layers.routes), adminPaths = admin_paths, "starting");
+        let list = |routes: &[BuiltinRoute]| routes.iter().map(BuiltinRoute::path).collect::<Vec<_>>().join(" ");
+        let paths = serves.then(|| list(&[self.parts.layers.routes.routes(), &docs].concat()));
+        let admin_paths = self.parts.admin_routes.as_ref().filter(|_| serves).map(|admin| list(admin.routes()));
+        tracing::info!(mode = %config.mode(), paths, adminPaths = admin_paths, "starting");
         Ok(live)
     }
 }

@@ -8,6 +8,8 @@ mod cli;
 mod compression;
 #[cfg(feature = "api-docs")]
 mod docs;
+#[cfg_attr(not(feature = "gateway"), path = "no_gateway.rs")]
+mod gateway;
 mod kit;
 mod logging;
 mod package;
@@ -34,12 +36,16 @@ pub use lifecycle::{self, CancellationToken, Exit};
 pub use log_output;
 pub use metrics_route;
 pub use probes::{self, Check};
+#[cfg(feature = "redis")]
+pub use redis_link::Redis;
 pub use req_log;
 pub use req_scope;
 pub use resp_time;
 pub use rid::{self, RequestId};
 pub use robots;
 pub use secure_headers;
+#[cfg(feature = "gateway")]
+pub use {access_log, auth_gate, auth_gate::Identity, prefix_proxy, rate_limit, resp_cache};
 
 #[cfg(feature = "cli")]
 pub use crate::cli::Flags;

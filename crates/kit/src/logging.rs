@@ -38,7 +38,9 @@ impl LogSetup {
     pub(crate) fn install(self, output: LogOutput, live: &LiveConfig, parts: &Parts) -> FlushGuard {
         let guard = if self.layers.is_empty() { output.install() } else { output.install_with(self.layers) };
         let counted = output.clone();
-        parts.metrics.watch_dropped_log_lines(move || counted.dropped_lines());
+        parts.metrics.watch_counter("log_lines_dropped", "Log lines that could not be written.", move || {
+            counted.dropped_lines()
+        });
         if let Ok(level) = live.subscribe::<String>("log.level") {
             // A change is applied only after its level has been checked.
             live.on_change(move |_| drop(output.set_level(&level.get())));

@@ -20,6 +20,7 @@ use robots::RobotsLayer;
 use secure_headers::SecureHeadersLayer;
 
 use crate::{
+    gateway::Gateway,
     settings::Settings,
     stack::{Layers, no_docs},
 };
@@ -31,6 +32,8 @@ pub(crate) struct Parts {
     pub(crate) probes: Probes,
     pub(crate) gate: Gate,
     pub(crate) metrics: Metrics,
+    #[cfg(feature = "redis")]
+    pub(crate) redis: Option<redis_link::Redis>,
     pub(crate) layers: Layers,
     /// The routes that `adminPort` has taken from the main listener.
     pub(crate) admin_routes: Option<BuiltinLayer>,
@@ -75,13 +78,22 @@ impl Parts {
         client_addr.client_ip_header = http.client_ip_header;
         let conditional = ConditionalOptions::default().etag(http.etag).conditional_get(http.conditional_get);
 
+        #[cfg(feature = "redis")]
+        let redis = settings.redis.url.as_ref().map(|_| redis_link::Redis::new(settings.redis.clone()));
+        #[cfg(feature = "redis")]
+        let redis = redis.transpose().map_err(under("redis"))?;
+        #[cfg(feature = "gateway")]
+        let gateway = Gateway::new(&settings, redis.as_ref())?;
+        #[cfg(not(feature = "gateway"))]
+        let gateway = Gateway::off();
+
         let operational = join(&[("http", probes.layer().routes()), ("http.metrics", metrics.routes())])?;
         let on_main_port = if has_admin_port { &[] } else { operational.routes() };
         let layers = Layers {
             client_addr: ClientAddrLayer::new(client_addr).map_err(under("http"))?,
             request_id,
             response_time: ResponseTimeLayer::new(http.response_time).map_err(under("http.responseTime"))?,
-            log: RequestLogLayer::new(http.logger).map_err(under("http.logger"))?,
+            log: RequestLogLayer::new(http.logger).map_err(under("http.logger"))?.masking(gateway.credential_headers()),
             record: metrics.record_layer(),
             secure_headers: SecureHeadersLayer::new(http.helmet).map_err(under("http.helmet"))?,
             cors: CorsLayer::new(http.cors).map_err(under("http.cors"))?,
@@ -92,12 +104,17 @@ impl Parts {
             error: ErrorLayer::new(http.error).map_err(under("http.error"))?,
             conditional: ConditionalLayer::new(conditional).map_err(under("http"))?,
             routes: join(&[("http", on_main_port), ("http.robots", robots.routes()), ("http", fixed.routes())])?,
+            gateway,
             docs: no_docs(),
             gate: gate.layer(),
             scope: ScopeLayer::new(http.dependency_injection).map_err(under("http.dependencyInjection"))?,
         };
         let lifecycle = Lifecycle::new(settings.lifecycle.clone())?;
+        #[cfg(feature = "gateway")]
+        let lifecycle = layers.gateway.connect(&metrics, lifecycle, &settings);
         Ok(Self {
+            #[cfg(feature = "redis")]
+            redis,
             settings,
             lifecycle,
             probes,

@@ -26,9 +26,14 @@ use crate::Package;
 const MISSING_FEATURES: &[(&str, &str)] = &[
     #[cfg(not(feature = "compression"))]
     ("http.compression", "compression"),
+    #[cfg(not(feature = "gateway"))]
     ("gateway", "gateway"),
+    #[cfg(not(feature = "gateway"))]
     ("http.rateLimit", "gateway"),
+    #[cfg(not(feature = "gateway"))]
     ("http.auth", "gateway"),
+    #[cfg(not(feature = "gateway"))]
+    ("http.identityLimit", "gateway"),
     #[cfg(not(feature = "api-docs"))]
     ("http.openapi", "api-docs"),
     #[cfg(not(feature = "api-docs"))]
@@ -45,6 +50,10 @@ pub(crate) struct Settings {
     pub(crate) log: LogOptions,
     pub(crate) metrics: AppMetricsOptions,
     pub(crate) http: Http,
+    #[cfg(feature = "redis")]
+    pub(crate) redis: redis_link::RedisOptions,
+    #[cfg(feature = "gateway")]
+    pub(crate) gateway: crate::gateway::GatewaySettings,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -70,6 +79,12 @@ pub(crate) struct Http {
     pub(crate) robots: RobotsOptions,
     pub(crate) favicon: FaviconOptions,
     pub(crate) root: RootOptions,
+    #[cfg(feature = "gateway")]
+    pub(crate) rate_limit: layered_config::Switch<rate_limit::RateLimitOptions>,
+    #[cfg(feature = "gateway")]
+    pub(crate) auth: layered_config::Switch<auth_gate::AuthOptions>,
+    #[cfg(feature = "gateway")]
+    pub(crate) identity_limit: layered_config::Switch<rate_limit::RateLimitOptions>,
     #[cfg(feature = "api-docs")]
     pub(crate) openapi: api_docs::OpenApiOptions,
     #[cfg(feature = "api-docs")]
@@ -97,7 +112,13 @@ impl Settings {
             log: config.get("log")?,
             metrics: config.get("metrics")?,
             http: config.get("http")?,
+            #[cfg(feature = "redis")]
+            redis: config.get("redis")?,
+            #[cfg(feature = "gateway")]
+            gateway: config.get("gateway")?,
         };
+        #[cfg(feature = "gateway")]
+        settings.adjust_for_gateway(config);
         settings.http.logger.use_dev &=
             *config.mode() == Mode::Development && settings.log.output_mode == OutputMode::Pretty;
         Ok(settings)

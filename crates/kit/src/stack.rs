@@ -19,11 +19,14 @@ use tower::layer::util::Identity as Compression;
 use tower::layer::util::Identity as DocsLayer;
 use tower::{Layer, ServiceBuilder};
 
-use crate::app::ErasedApp;
 #[cfg(feature = "compression")]
 use crate::compression::Compression;
 #[cfg(feature = "api-docs")]
 pub(crate) use crate::docs::{DocsLayer, no_docs};
+use crate::{
+    app::ErasedApp,
+    gateway::{AccessLogLayer, CacheLayer, Gateway, Routing},
+};
 
 #[cfg(not(feature = "api-docs"))]
 pub(crate) fn no_docs() -> DocsLayer {
@@ -43,25 +46,30 @@ pub(crate) struct Layers {
     pub(crate) error: ErrorLayer,
     pub(crate) conditional: ConditionalLayer,
     pub(crate) routes: BuiltinLayer,
+    pub(crate) gateway: Gateway,
     pub(crate) docs: DocsLayer,
     pub(crate) gate: GateLayer,
     pub(crate) scope: ScopeLayer,
 }
 
 /// One type whatever the app, so it is compiled here and not in each user's crate.
-pub(crate) type Stack =
-    ClientAddrService<RequestIdService<ResponseTimeService<RequestLogService<RecordService<Dressing>>>>>;
+pub(crate) type Stack = ClientAddrService<RequestIdService<ResponseTimeService<Logging>>>;
+type Logging = RequestLogService<<AccessLogLayer as Layer<RecordService<Dressing>>>::Service>;
 type Dressing = SecureHeadersService<CorsService<<Compression as Layer<Answering>>::Service>>;
-type Answering = ErrorService<ConditionalService<BuiltinService<<DocsLayer as Layer<Admitting>>::Service>>>;
-type Admitting = GateService<LimitsService<ScopeService<ErasedApp>>>;
+type Answering = ErrorService<ConditionalService<BuiltinService<Routing<<DocsLayer as Layer<Admitting>>::Service>>>>;
+type Admitting = GateService<LimitsService<<CacheLayer as Layer<ScopeService<ErasedApp>>>::Service>>;
 
 impl Layers {
     pub(crate) fn around(&self, limits: &LimitsLayer, app: ErasedApp) -> Stack {
+        let routing = self
+            .gateway
+            .around(limits, app, |limits, cache, app| (&self.docs, &self.gate, limits, cache, &self.scope).layer(app));
         ServiceBuilder::new()
             .layer(&self.client_addr)
             .layer(&self.request_id)
             .layer(&self.response_time)
             .layer(&self.log)
+            .layer(self.gateway.access_log())
             .layer(&self.record)
             .layer(&self.secure_headers)
             .layer(&self.cors)
@@ -69,10 +77,6 @@ impl Layers {
             .layer(&self.error)
             .layer(&self.conditional)
             .layer(&self.routes)
-            .layer(&self.docs)
-            .layer(&self.gate)
-            .layer(limits)
-            .layer(&self.scope)
-            .service(app)
+            .service(routing)
     }
 }

@@ -58,7 +58,11 @@ where
     let (listener, addr) = listen().await;
     let (reporter, health) = tonic_health::server::health_reporter();
     tokio::spawn(serve(Routes::new(health), listener.into()));
+    exercise_grpc(addr, reporter).await;
+}
 
+/// Checks that calls, errors and streams of the health service at `addr` come through.
+pub async fn exercise_grpc(addr: SocketAddr, reporter: tonic_health::server::HealthReporter) {
     let channel = tonic::transport::Endpoint::from_shared(format!("http://{addr}")).unwrap().connect().await.unwrap();
     let mut client = HealthClient::new(channel);
     let ask = |service: &str| HealthCheckRequest { service: service.into() };
@@ -77,7 +81,8 @@ async fn listen() -> (TcpListener, SocketAddr) {
     (listener, addr)
 }
 
-async fn serve<S, B>(service: S) -> SocketAddr
+/// Serves `service` over HTTP/1.1 and HTTP/2 on a free port.
+pub async fn serve<S, B>(service: S) -> SocketAddr
 where
     S: Service<Request<Incoming>, Response = Response<B>, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
     B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,

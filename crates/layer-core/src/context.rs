@@ -2,7 +2,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use http::Extensions;
 
-use crate::{ClientAddr, Peer};
+use crate::{ClientAddr, Identity, Peer};
 
 /// Gives empty extensions room for what the layers and a router will add, so that their table need not grow.
 #[inline]
@@ -38,13 +38,16 @@ struct Slots {
     peer: Option<Peer>,
     client_addr: OnceLock<ClientAddr>,
     route: OnceLock<Route>,
+    identity: OnceLock<Identity>,
+    upstream: OnceLock<Arc<str>>,
+    is_tls: bool,
 }
 
 impl RequestContext {
     /// The context of a request from `peer`, for a server to insert.
     #[inline]
-    pub fn new(peer: Peer) -> Self {
-        Self(Arc::new(Slots { peer: Some(peer), ..Slots::default() }))
+    pub fn new(peer: Peer, is_tls: bool) -> Self {
+        Self(Arc::new(Slots { peer: Some(peer), is_tls, ..Slots::default() }))
     }
 
     /// The request's context, if a layer has attached one.
@@ -70,8 +73,14 @@ impl RequestContext {
         self.0.peer
     }
 
+    /// Whether the request came over TLS, if the server has said.
+    pub fn is_tls(&self) -> bool {
+        self.0.is_tls
+    }
+
+    /// The client that a trusted proxy reported.
     #[inline]
-    pub(crate) fn client_addr(&self) -> Option<ClientAddr> {
+    pub fn client_addr(&self) -> Option<ClientAddr> {
         self.0.client_addr.get().copied()
     }
 
@@ -90,6 +99,28 @@ impl RequestContext {
     #[inline]
     pub fn set_route(&self, route: impl Into<Route>) {
         self.0.route.get_or_init(|| route.into());
+    }
+
+    /// Who the caller has proved to be, for the layers outside the one that checked.
+    #[inline]
+    pub fn identity(&self) -> Option<&Identity> {
+        self.0.identity.get()
+    }
+
+    /// Says who the caller is. The first word stands.
+    pub fn set_identity(&self, identity: Identity) {
+        self.0.identity.get_or_init(|| identity);
+    }
+
+    /// The upstream that answered the request, or that failed it last.
+    #[inline]
+    pub fn upstream(&self) -> Option<&str> {
+        self.0.upstream.get().map(|upstream| &**upstream)
+    }
+
+    /// Names that upstream. The first name stands.
+    pub fn set_upstream(&self, upstream: Arc<str>) {
+        self.0.upstream.get_or_init(|| upstream);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use http::{HeaderMap, HeaderValue, header::*};
+use http::{HeaderMap, HeaderValue, Response, StatusCode, header::*};
 
 /// The weak entity tag of `body`. It is the same in every build.
 pub fn tag_of(body: &[u8]) -> HeaderValue {
@@ -16,6 +16,16 @@ pub fn tag_of(body: &[u8]) -> HeaderValue {
 /// Whether a response forbids keeping it.
 pub fn is_no_store(response: &HeaderMap) -> bool {
     crate::headers::items(response, &CACHE_CONTROL).any(|directive| directive.eq_ignore_ascii_case(b"no-store"))
+}
+
+/// Turns `response` into its 304, with `empty` for a body.
+pub fn not_modified<B>(response: &mut Response<B>, empty: B) {
+    (*response.status_mut(), *response.body_mut()) = (StatusCode::NOT_MODIFIED, empty);
+    for about_the_body in
+        [CONTENT_TYPE, CONTENT_LENGTH, CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_RANGE, TRANSFER_ENCODING]
+    {
+        response.headers_mut().remove(about_the_body);
+    }
 }
 
 /// What the client says it has.
@@ -34,8 +44,7 @@ impl Condition {
         if request.contains_key(IF_NONE_MATCH) {
             return Some(Self::NoneMatch(request.get_all(IF_NONE_MATCH).iter().cloned().collect()));
         }
-        let mut dates = request.get_all(IF_MODIFIED_SINCE).into_iter();
-        date(dates.next().filter(|_| dates.next().is_none())).map(Self::ModifiedSince)
+        date(crate::headers::only(request, &IF_MODIFIED_SINCE)).map(Self::ModifiedSince)
     }
 
     /// Whether the client has the response with these headers.
@@ -50,7 +59,8 @@ impl Condition {
     }
 }
 
-fn date(value: Option<&HeaderValue>) -> Option<SystemTime> {
+/// The time in a header such as `Date`, if it is valid.
+pub fn date(value: Option<&HeaderValue>) -> Option<SystemTime> {
     httpdate::parse_http_date(value?.to_str().ok()?).ok()
 }
 

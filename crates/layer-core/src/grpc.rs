@@ -88,7 +88,7 @@ fn percent_encoded(message: &str) -> String {
     // Clients refuse trailers over 8 KiB, and a byte can take three.
     const MAX_BYTES: usize = 2048;
     let mut encoded = String::new();
-    for byte in message[..message.floor_char_boundary(MAX_BYTES)].trim().bytes() {
+    for byte in crate::clip(message, MAX_BYTES).trim().bytes() {
         if matches!(byte, b' '..=b'~') && byte != b'%' {
             encoded.push(byte.into());
         } else {

@@ -1,8 +1,8 @@
-//! Headers that hold lists.
+//! Reads and edits headers.
 
 use http::{
-    HeaderMap, HeaderName, HeaderValue,
-    header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, Entry},
+    HeaderMap, HeaderName, HeaderValue, Uri,
+    header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, Entry, HOST},
 };
 
 /// The items of a comma-separated header, trimmed, from all of its lines.
@@ -89,4 +89,36 @@ fn quality<'a>(mut parameters: impl Iterator<Item = &'a [u8]>) -> u16 {
             _ => None,
         })
         .map_or(FULL_QUALITY, |weight| (weight.clamp(0.0, 1.0) * f32::from(FULL_QUALITY)).round() as u16)
+}
+
+/// The host that a request is for: its target's if that has one, as in HTTP/2, or else that of its first `Host` line.
+#[inline]
+pub fn host<'a>(uri: &'a Uri, headers: &'a HeaderMap) -> Option<&'a [u8]> {
+    let of_target = uri.authority().and_then(|authority| authority.as_str().rsplit('@').next());
+    of_target.map(str::as_bytes).or_else(|| headers.get(HOST).map(HeaderValue::as_bytes))
+}
+
+/// The value of a header that must not be repeated. None if it is.
+#[inline]
+pub fn only<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a HeaderValue> {
+    let mut lines = headers.get_all(name).into_iter();
+    lines.next().filter(|_| lines.next().is_none())
+}
+
+/// Removes each header whose name `is_unwanted`.
+#[inline]
+pub fn remove_where(headers: &mut HeaderMap, is_unwanted: impl Fn(&HeaderName) -> bool) {
+    for name in headers.keys().filter(|name| is_unwanted(name)).cloned().collect::<Vec<_>>() {
+        headers.remove(name);
+    }
+}
+
+/// Whether an upstream could take one header name for the other, as CGI and its heirs do with `-` and `_`.
+#[inline]
+pub fn reads_as(name: &str, other: &str) -> bool {
+    name.len() == other.len()
+        && name
+            .bytes()
+            .zip(other.bytes())
+            .all(|(a, b)| a == b || !(a.is_ascii_alphanumeric() || b.is_ascii_alphanumeric()))
 }

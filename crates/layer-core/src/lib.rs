@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod admission;
 mod always_ready;
 mod body;
 mod builtin;
@@ -9,6 +10,7 @@ mod context;
 pub mod freshness;
 pub mod grpc;
 pub mod headers;
+mod identity;
 mod marks;
 pub mod observe;
 mod options;
@@ -17,28 +19,34 @@ mod peer;
 mod phase;
 pub mod prefixes;
 mod refusal;
+mod reloading;
 mod reply;
 mod request_id;
 mod secret;
 mod shared;
+mod summary;
 pub mod task;
 #[cfg(feature = "serde")]
 pub mod units;
 
+pub use admission::{AdmissionFuture, Stamp, Verdict};
 pub use always_ready::{AlwaysReady, ReadyThenCall};
 pub use body::ReplyBody;
 pub use builtin::{Answer, Asked, BuiltinLayer, BuiltinRoute, BuiltinService};
 pub use connections::ConnectionCounts;
 pub use context::{RequestContext, Route, RouteKind, make_room};
-pub use marks::{ErrorCode, Final, Hit};
+pub use identity::Identity;
+pub use marks::{ErrorCode, Final, Hit, Relayed};
 pub use options::SettingError;
 pub use peer::{Access, ClientAddr, Peer};
 pub use phase::Phase;
 pub use refusal::Refusal;
+pub use reloading::{Reloading, read_text_file};
 pub use reply::{JSON, ReplyFuture, TEXT, release, reply, strip_for_head};
 pub use request_id::RequestId;
 pub use secret::Secret;
 pub use shared::{Lease, Shared};
+pub use summary::{Summary, clip};
 
 /// The `tracing` target of spans that only lend their fields to the events within them, such as a request's id.
 /// They are at error level, and `log-output` enables them under every filter.

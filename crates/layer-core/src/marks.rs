@@ -13,3 +13,7 @@ pub struct ErrorCode(pub Cow<'static, str>);
 /// The named layer did its job for this request: CORS answered a preflight, the gate held it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hit(pub &'static str);
+
+/// This response is an upstream's. It is [`Final`] too, and gets no ETag or 304 of ours.
+#[derive(Clone, Copy, Debug)]
+pub struct Relayed;

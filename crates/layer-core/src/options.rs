@@ -31,6 +31,14 @@ impl SettingError {
         Self::new(format!("{section}.{}", self.setting), self.problem)
     }
 
+    /// Fails on the first of `settings` that is flagged as being zero, where that cannot work.
+    pub fn refuse_zeroes<const N: usize>(settings: [(&'static str, bool); N]) -> Result<(), Self> {
+        match settings.into_iter().find(|(_, is_zero)| *is_zero) {
+            Some((setting, _)) => Err(Self::new(setting, "0 does not mean \"no limit\"; give a larger value")),
+            None => Ok(()),
+        }
+    }
+
     /// Parses the header name that `setting` holds.
     pub fn header_name(setting: &'static str, name: &str) -> Result<HeaderName, Self> {
         // Static names clone without touching a counter that every thread shares.
@@ -124,6 +132,9 @@ macro_rules! options {
     };
     (@setter $docs:tt $field:ident Option String) => {
         $crate::options!(@fn $docs $field: impl Into<String> => Some($field.into()));
+    };
+    (@setter $docs:tt $field:ident Option Secret) => {
+        $crate::options!(@fn $docs $field: impl Into<String> => Some($crate::Secret::new($field.into())));
     };
     (@setter $docs:tt $field:ident Option PathBuf) => {
         $crate::options!(@fn $docs $field: impl Into<::std::path::PathBuf> => Some($field.into()));

@@ -84,6 +84,8 @@ pub(crate) struct Node {
 struct Marks {
     is_secret: AtomicBool,
     was_read: AtomicBool,
+    /// It was read as one of a fixed set of words, so it is no secret whatever its key is called.
+    is_choice: AtomicBool,
 }
 
 impl Node {
@@ -152,6 +154,14 @@ impl Node {
         self.walk(&mut |node| node.marks.is_secret.store(true, Relaxed));
     }
 
+    pub(crate) fn is_choice(&self) -> bool {
+        self.marks.is_choice.load(Relaxed)
+    }
+
+    pub(crate) fn mark_choice(&self) {
+        self.marks.is_choice.store(true, Relaxed);
+    }
+
     pub(crate) fn was_read(&self) -> bool {
         self.marks.was_read.load(Relaxed)
     }
@@ -176,6 +186,14 @@ impl Node {
     }
 
     fn child(&self, key: &str) -> Option<&Node> {
+        let item = || {
+            let (list, index) = key.strip_suffix(']')?.rsplit_once('[')?;
+            self.plain_child(list)?.plain_child(index)
+        };
+        self.plain_child(key).or_else(item)
+    }
+
+    fn plain_child(&self, key: &str) -> Option<&Node> {
         match &self.value {
             Value::List(items) => items.get(key.parse::<usize>().ok()?),
             Value::Map(map) => map.get(key).or_else(|| {

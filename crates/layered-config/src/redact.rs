@@ -8,7 +8,8 @@ use serde_json::Value as Json;
 use crate::node::{Node, Value};
 
 pub(crate) fn is_hidden(key: &str, node: &Node) -> bool {
-    node.is_secret() || (Secret::is_suggested_by(key) && matches!(node.value, Value::Text(_) | Value::Number(_)))
+    let is_free_text = matches!(node.value, Value::Text(_) | Value::Number(_)) && !node.is_choice();
+    node.is_secret() || (is_free_text && Secret::is_suggested_by(key))
 }
 
 /// Masks what may be a credential within a URL, a connection string or a header. Greedy, since people do not escape their passwords.

@@ -4,11 +4,12 @@ use std::{io, sync::Arc, time::Duration};
 
 use layer_core::Peer;
 use tokio::time::{Instant, sleep, timeout};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{either::Either, sync::CancellationToken};
 
 use crate::{
     connection::{Connections, EvictionQueue, Spawn},
-    listener::{BACKLOG, Listener, Socket},
+    listener::{BACKLOG, Listener, PlainSocket},
+    tls::Tls,
 };
 
 /// How often a full server looks for room again.
@@ -16,6 +17,7 @@ const RETRY: Duration = Duration::from_millis(25);
 
 pub(crate) struct Acceptor {
     listener: Listener,
+    tls: Option<Tls>,
     connections: Arc<Connections>,
     spawn: Spawn,
     evictions: EvictionQueue,
@@ -24,9 +26,10 @@ pub(crate) struct Acceptor {
 }
 
 impl Acceptor {
-    pub(crate) fn new(listener: Listener, connections: Arc<Connections>, spawn: Spawn) -> Self {
+    pub(crate) fn new(listener: Listener, tls: Option<Tls>, connections: Arc<Connections>, spawn: Spawn) -> Self {
         Self {
             listener,
+            tls,
             connections,
             spawn,
             evictions: EvictionQueue::default(),
@@ -53,11 +56,15 @@ impl Acceptor {
         }
     }
 
-    async fn take(&mut self, accepted: io::Result<(Socket, Peer)>) {
+    async fn take(&mut self, accepted: io::Result<(PlainSocket, Peer)>) {
         use io::ErrorKind::{ConnectionAborted, ConnectionReset, Interrupted};
         match accepted {
             Ok((socket, peer)) => {
                 let is_over_capacity = !self.find_room().await;
+                let socket = match &self.tls {
+                    Some(tls) => tls.wrap(socket),
+                    None => Either::Left(socket),
+                };
                 (self.spawn)(socket, self.connections.register(peer, is_over_capacity));
             }
             Err(error) if matches!(error.kind(), ConnectionAborted | ConnectionReset | Interrupted) => {}

@@ -9,6 +9,7 @@ use crate::{
     connection::{Spawn, spawner},
     handle::Owner,
     hooks::{Hooks, Job},
+    tls::Tls,
 };
 
 /// A server, with what must happen when it starts and stops.
@@ -19,6 +20,7 @@ pub struct Lifecycle {
     pub(crate) hooks: Hooks,
     pub(crate) listener: Option<std::net::TcpListener>,
     pub(crate) admin: Option<Spawn>,
+    pub(crate) tls: Option<Tls>,
     pub(crate) handles_signals: bool,
 }
 
@@ -30,8 +32,8 @@ impl Lifecycle {
     /// Checks `options`.
     pub fn new(options: LifecycleOptions) -> Result<Self, SettingError> {
         options.check()?;
-        let owner = Owner(Handle::new(&options.server));
-        Ok(Self { options, owner, hooks: Hooks::default(), listener: None, admin: None, handles_signals: true })
+        let (owner, tls) = (Owner(Handle::new(&options.server)), options.tls.load()?);
+        Ok(Self { options, owner, hooks: Hooks::default(), listener: None, admin: None, tls, handles_signals: true })
     }
 
     /// A handle for reading the address and the phase, and for stopping from code.
@@ -107,7 +109,12 @@ impl Lifecycle {
     /// Serves a stack that has the [`limits`](Self::limits) somewhere inside, so that probes can stand outside them.
     pub async fn serve_stack(self, stack: impl Servable<ClientBody>) -> Exit {
         let spawn = spawner(stack, &self.options.server);
-        self.run(spawn).await
+        self.run_with(Some(spawn)).await
+    }
+
+    /// Runs the hooks and tasks with no listener, as a worker does, until it is told to stop.
+    pub async fn run(self) -> Exit {
+        self.run_with(None).await
     }
 }
 

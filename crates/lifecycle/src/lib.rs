@@ -12,6 +12,8 @@ mod listener;
 mod options;
 mod run;
 mod signals;
+#[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
+mod tls;
 
 pub use builder::Lifecycle;
 pub use connection::{ClientBody, Servable};
@@ -20,7 +22,7 @@ pub use exit::Exit;
 pub use handle::Handle;
 pub use layer_core::{ConnectionCounts, Peer, Phase, SettingError, task::TaskResult};
 pub use limits::{LimitedBody, LimitsFuture, LimitsLayer, LimitsService};
-pub use options::{LifecycleOptions, ServerOptions};
+pub use options::{LifecycleOptions, ServerOptions, TlsOptions};
 pub use tokio_util::sync::CancellationToken;
 
 /// The request body that [`Lifecycle::serve`] gives an app.

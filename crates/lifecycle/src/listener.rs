@@ -1,7 +1,7 @@
 //! TCP and Unix listeners, and their sockets, behind one type each.
 
 use std::{
-    fmt, io,
+    io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     pin::pin,
     task::{Context, Poll, Waker},
@@ -20,9 +20,14 @@ use tokio_util::either::Either;
 pub(crate) const BACKLOG: u16 = 4096;
 
 #[cfg(unix)]
-pub(crate) type Socket = Either<TcpStream, tokio::net::UnixStream>;
+pub(crate) type PlainSocket = Either<TcpStream, tokio::net::UnixStream>;
 #[cfg(not(unix))]
-pub(crate) type Socket = Either<TcpStream, TcpStream>;
+pub(crate) type PlainSocket = Either<TcpStream, TcpStream>;
+
+#[cfg(feature = "tls")]
+pub(crate) type Socket = Either<PlainSocket, Box<crate::tls::TlsSocket>>;
+#[cfg(not(feature = "tls"))]
+pub(crate) type Socket = Either<PlainSocket, tokio::io::Empty>;
 
 pub(crate) enum Listener {
     /// A listener that was handed in may be shared with another process.
@@ -84,7 +89,7 @@ impl Listener {
         }
     }
 
-    pub(crate) async fn accept(&self) -> io::Result<(Socket, Peer)> {
+    pub(crate) async fn accept(&self) -> io::Result<(PlainSocket, Peer)> {
         match self {
             Self::Tcp { listener, .. } => listener.accept().await.map(|(socket, peer)| tuned(socket, peer)),
             #[cfg(unix)]
@@ -93,7 +98,7 @@ impl Listener {
     }
 
     /// Asks the kernel itself, since the runtime's readiness may lag behind the queue.
-    pub(crate) fn accept_now(&self) -> io::Result<(Socket, Peer)> {
+    pub(crate) fn accept_now(&self) -> io::Result<(PlainSocket, Peer)> {
         let take = |listener: SockRef<'_>| {
             let (socket, peer) = listener.accept()?;
             socket.set_nonblocking(true).map(|()| (socket, peer))
@@ -126,29 +131,40 @@ impl Listener {
             Self::Unix(unix) => unix.unlink(),
         }
     }
-}
 
-impl fmt::Display for Listener {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    pub(crate) fn url(&self, is_tls: bool) -> String {
+        let scheme = if is_tls { "https" } else { "http" };
         match self {
-            Self::Tcp { .. } => self.addr().map_or(Ok(()), |addr| write!(f, "http://{addr}")),
+            Self::Tcp { .. } => self.addr().map(|addr| format!("{scheme}://{addr}")).unwrap_or_default(),
             #[cfg(unix)]
-            Self::Unix(unix) => write!(f, "unix:{}", unix.path.display()),
+            Self::Unix(unix) => format!("unix:{}", unix.path.display()),
         }
     }
+}
+
+pub(crate) fn is_tls(socket: &Socket) -> bool {
+    matches!(socket, Either::Right(_))
 }
 
 /// Whether the runtime has seen the peer close its side, even behind data that is still unread.
 pub(crate) fn has_hung_up(socket: &Socket) -> bool {
     let cx = &mut Context::from_waker(Waker::noop());
-    let readiness = match socket {
-        Either::Left(socket) => pin!(socket.ready(Interest::READABLE)).poll(cx),
-        Either::Right(socket) => pin!(socket.ready(Interest::READABLE)).poll(cx),
+    let plain = match socket {
+        Either::Left(plain) => Some(plain),
+        #[cfg(feature = "tls")]
+        Either::Right(tls) => tls.plain(),
+        #[cfg(not(feature = "tls"))]
+        Either::Right(_) => None,
+    };
+    let readiness = match plain {
+        Some(Either::Left(socket)) => pin!(socket.ready(Interest::READABLE)).poll(cx),
+        Some(Either::Right(socket)) => pin!(socket.ready(Interest::READABLE)).poll(cx),
+        None => return false,
     };
     matches!(readiness, Poll::Ready(Ok(ready)) if ready.is_read_closed())
 }
 
-fn tuned(socket: TcpStream, peer: SocketAddr) -> (Socket, Peer) {
+fn tuned(socket: TcpStream, peer: SocketAddr) -> (PlainSocket, Peer) {
     let _ = socket.set_nodelay(true);
     (Either::Left(socket), peer.into())
 }

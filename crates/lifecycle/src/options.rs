@@ -1,6 +1,8 @@
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use layer_core::{SettingError, options};
+
+use crate::tls::Tls;
 
 options! {
     /// Settings of a [`Lifecycle`](crate::Lifecycle). The defaults suit production.
@@ -29,6 +31,29 @@ options! {
         pub exit_on_unhandled_rejection: bool = true,
         /// Limits on connections and requests.
         pub server: ServerOptions = ServerOptions::default(),
+        /// Serves the main port over TLS. It needs the `tls` feature.
+        pub tls: TlsOptions = TlsOptions::default(),
+    }
+}
+
+options! {
+    /// A certificate to serve. With none, there is no TLS. New files are picked up with no restart.
+    pub struct TlsOptions {
+        /// The PEM file of the certificate, followed by its chain.
+        pub cert: Option<PathBuf> = None,
+        /// The PEM file of its key.
+        pub key: Option<PathBuf> = None,
+    }
+}
+
+impl TlsOptions {
+    pub(crate) fn load(&self) -> Result<Option<Tls>, SettingError> {
+        match (&self.cert, &self.key) {
+            (None, None) => Ok(None),
+            (Some(cert), Some(key)) => Tls::load(cert, key).map(Some),
+            _ => Err("give both `cert` and `key`, or neither".into()),
+        }
+        .map_err(|problem| SettingError::new("tls", problem))
     }
 }
 
@@ -84,7 +109,7 @@ options! {
 
 impl ServerOptions {
     pub(crate) fn check(&self) -> Result<(), SettingError> {
-        let zeroes = [
+        SettingError::refuse_zeroes([
             ("headerTimeout", self.header_timeout.is_zero()),
             ("idleTimeout", self.idle_timeout.is_zero()),
             ("bodyTimeout", self.body_timeout.is_zero()),
@@ -92,10 +117,7 @@ impl ServerOptions {
             ("requestTimeout", self.request_timeout == Some(Duration::ZERO)),
             ("maxInFlight", self.max_in_flight == Some(0)),
             ("maxConnections", self.max_connections == Some(0)),
-        ];
-        if let Some((setting, _)) = zeroes.into_iter().find(|(_, is_zero)| *is_zero) {
-            return Err(SettingError::new(setting, "0 would refuse requests, not lift the limit; give a larger value"));
-        }
+        ])?;
         if !(256..=16 << 20).contains(&self.max_header_bytes) {
             return Err(SettingError::new("maxHeaderBytes", "give a size from 256 bytes to 16MiB"));
         }

@@ -19,6 +19,7 @@ use crate::{
     connection::{Connections, Spawn},
     listener::{Listener, socket_path},
     signals::Signals,
+    tls::Tls,
 };
 
 /// A listener at work. Dropping it ends everything that it started.
@@ -30,10 +31,12 @@ struct Server {
 }
 
 impl Server {
-    fn start(listener: Listener, connections: Arc<Connections>, spawn: Spawn) -> Self {
+    fn start(listener: Listener, tls: Option<Tls>, connections: Arc<Connections>, spawn: Spawn) -> Self {
         let close = CancellationToken::new();
         Self {
-            accepting: JoinSet::from_iter([Acceptor::new(listener, connections.clone(), spawn).run(close.clone())]),
+            accepting: JoinSet::from_iter(
+                [Acceptor::new(listener, tls, connections.clone(), spawn).run(close.clone())],
+            ),
             _sweeping: JoinSet::from_iter([connections.clone().sweep()]),
             connections,
             close,
@@ -67,7 +70,7 @@ impl Drop for Server {
 }
 
 impl Lifecycle {
-    pub(crate) async fn run(self, spawn: Spawn) -> Exit {
+    pub(crate) async fn run_with(self, spawn: Option<Spawn>) -> Exit {
         let (handle, hurry) = (self.handle(), CancellationToken::new());
         let signals = self.handles_signals.then(Signals::install).transpose().unwrap_or_else(|error| {
             handle.stop_with(Exit::failure(format!("cannot handle signals: {error}")));
@@ -80,15 +83,17 @@ impl Lifecycle {
         handle.exit()
     }
 
-    async fn live(mut self, spawn: Spawn, hurry: &CancellationToken) {
+    async fn live(mut self, spawn: Option<Spawn>, hurry: &CancellationToken) {
         let handle = self.handle();
         let (mut main, mut admin) = (None, None);
-        match self.listen(spawn).await {
-            Ok(servers) => (main, admin) = (Some(servers.0), servers.1),
-            Err(exit) => {
-                handle.0.addrs.send_replace(Some([None, None]));
-                handle.stop_with(exit);
+        if let Some(spawn) = spawn {
+            match self.listen(spawn).await {
+                Ok(servers) => (main, admin) = (Some(servers.0), servers.1),
+                Err(exit) => handle.stop_with(exit),
             }
+        }
+        if main.is_none() {
+            handle.0.addrs.send_replace(Some([None, None]));
         }
 
         self.hooks.start(&self.options, &handle).await;
@@ -132,12 +137,17 @@ impl Lifecycle {
         };
 
         let admin_listener = admin.as_ref().map(|(listener, _)| listener);
-        tracing::info!(url = %main, adminUrl = admin_listener.map(tracing::field::display), "listening");
+        tracing::info!(
+            url = main.url(self.tls.is_some()),
+            adminUrl = admin_listener.map(|admin| admin.url(false)),
+            "listening"
+        );
         shared.addrs.send_replace(Some([main.addr(), admin_listener.and_then(Listener::addr)]));
         let admin_capacity = (shared.connections.capacity() / 4).clamp(8, MAX_ADMIN_CONNECTIONS);
-        let admin = admin
-            .map(|(listener, spawn)| Server::start(listener, Connections::new(&options.server, admin_capacity), spawn));
-        Ok((Server::start(main, shared.connections.clone(), spawn), admin))
+        let admin = admin.map(|(listener, spawn)| {
+            Server::start(listener, None, Connections::new(&options.server, admin_capacity), spawn)
+        });
+        Ok((Server::start(main, self.tls.take(), shared.connections.clone(), spawn), admin))
     }
 
     fn drain<'a>(&self, mut server: Server, hurry: &'a CancellationToken) -> impl Future<Output = ()> + use<'a> {

@@ -97,11 +97,14 @@ impl Metrics {
         self.register_if(|families| families.connections, |registry| registry.register_collector(collector));
     }
 
-    /// Reads `log_lines_dropped_total`, of the `middleware` family, from `count` at each scrape.
-    pub fn watch_dropped_log_lines(&self, count: impl Fn() -> u64 + Send + Sync + 'static) {
-        let collector = Sampled::new(move |out| {
-            scalar::counter(out, "log_lines_dropped", "Log lines that could not be written.", count())
-        });
+    /// Adds a layer's counter to the `middleware` family, read from `count` at each scrape. Its name gets `_total`.
+    pub fn watch_counter(
+        &self,
+        name: &'static str,
+        help: &'static str,
+        count: impl Fn() -> u64 + Send + Sync + 'static,
+    ) {
+        let collector = Sampled::new(move |out| scalar::counter(out, name, help, count()));
         self.register_if(|families| families.middleware, |registry| registry.register_collector(collector));
     }
 

@@ -1,10 +1,8 @@
 //! The opening and the closing event.
 
-use std::{io::Write, net::IpAddr, time::Instant};
-
-use http::{Method, request::Parts, uri::PathAndQuery};
+use http::request::Parts;
 use layer_core::{
-    ClientAddr, RequestContext, Route, RouteKind,
+    Identity, Route, Summary,
     observe::{Ending, Observer, Outcome},
 };
 use tracing::{Level, Span};
@@ -19,11 +17,7 @@ pub struct Entry(Box<Kept>);
 #[derive(Debug)]
 struct Kept {
     span: Span,
-    context: RequestContext,
-    started: Instant,
-    method: Method,
-    target: Option<PathAndQuery>,
-    client: Option<ClientAddr>,
+    request: Summary,
     level: LogLevel,
     use_dev: bool,
     is_entered: bool,
@@ -32,46 +26,15 @@ struct Kept {
 impl Entry {
     pub(crate) fn open(settings: &Settings, head: &mut Parts) -> Self {
         let entry = Box::new(Kept {
-            started: Instant::now(),
+            request: Summary::of(head),
             span: span::of(settings, head),
-            context: RequestContext::attach(&mut head.extensions),
-            method: head.method.clone(),
-            target: head.uri.path_and_query().cloned(),
-            client: ClientAddr::of(&head.extensions),
             level: settings.level,
             use_dev: settings.use_dev,
             is_entered: false,
         });
-        tracing::debug!(target: "req_log", parent: &entry.span, method = entry.method(), path = entry.path(), "request started");
+        tracing::debug!(target: "req_log", parent: &entry.span, method = entry.request.method(), path = entry.request.path(), "request started");
         Self(entry)
     }
-}
-
-impl Kept {
-    fn method(&self) -> &str {
-        span::clip(self.method.as_str(), 32)
-    }
-
-    fn path(&self) -> &str {
-        span::clip(self.target.as_ref().map_or("", PathAndQuery::path), 1024)
-    }
-}
-
-const MAX_ADDRESS_BYTES: usize = 45;
-
-/// `Display` takes longer for an IPv4 address than the rest of the line does.
-fn address(ClientAddr(ip): ClientAddr, buffer: &mut [u8; MAX_ADDRESS_BYTES]) -> &str {
-    let mut rest = &mut buffer[..];
-    match ip {
-        IpAddr::V6(ip) => drop(write!(rest, "{ip}")),
-        IpAddr::V4(ip) => {
-            for (octet, before) in ip.octets().into_iter().zip(["", ".", ".", "."]) {
-                let _ = (rest.write(before.as_bytes()), rest.write(itoa::Buffer::new().format(octet).as_bytes()));
-            }
-        }
-    }
-    let length = MAX_ADDRESS_BYTES - rest.len();
-    str::from_utf8(&buffer[..length]).unwrap_or_default()
 }
 
 /// `tracing` needs each event's level at compile time.
@@ -107,13 +70,13 @@ impl Observer for Entry {
         if kept.is_entered {
             kept.span.with_subscriber(|(id, subscriber)| subscriber.exit(id));
         }
-        let (status, route) = (outcome.status(), kept.context.route());
-        let is_routine = status < 400 && route.is_some_and(|route| route.kind() == RouteKind::Operational);
+        let (status, request) = (outcome.status(), &kept.request);
+        let is_routine = request.is_routine(status);
         let level = if is_routine && kept.level != LogLevel::Trace { LogLevel::Debug } else { kept.level };
-        let millis = kept.started.elapsed().as_micros() as f64 / 1000.0;
+        let millis = request.millis();
         let aborted = outcome.ending != Ending::Complete;
         if kept.use_dev {
-            let (method, path, bytes) = (kept.method(), kept.path(), outcome.bytes);
+            let (method, path, bytes) = (request.method(), request.path(), outcome.bytes);
             return event_at!(
                 level,
                 &kept.span,
@@ -122,19 +85,21 @@ impl Observer for Entry {
                 "{method} {path} {status} {millis:.1}ms {bytes}B"
             );
         }
-        let mut digits = [0; MAX_ADDRESS_BYTES];
+        let mut digits = [0; _];
         event_at!(
             level,
             &kept.span,
             message = "request ended",
-            method = kept.method(),
-            path = kept.path(),
-            route = route.map(Route::as_str),
+            method = request.method(),
+            path = request.path(),
+            route = request.context.route().map(Route::as_str),
             status,
             grpcStatus = outcome.grpc_status,
             durationMs = millis,
             bytes = outcome.bytes,
-            clientIp = kept.client.map(|client| address(client, &mut digits)),
+            clientIp = request.client.map(|client| client.write(&mut digits)),
+            identity = request.context.identity().map(Identity::as_str),
+            upstream = request.context.upstream(),
             aborted,
         );
     }

@@ -4,7 +4,10 @@ mod entry;
 mod redact;
 mod span;
 
-use std::task::{Context, Poll};
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+};
 
 use http::{HeaderName, Request, Response};
 use http_body::Body;
@@ -50,6 +53,7 @@ struct Settings {
     add_req: bool,
     use_dev: bool,
     name_header: HeaderName,
+    masked: Option<Arc<[HeaderName]>>,
 }
 
 /// Gives each request a span and one closing event.
@@ -61,7 +65,16 @@ impl RequestLogLayer {
     pub fn new(options: RequestLogOptions) -> Result<Self, SettingError> {
         let RequestLogOptions { disable, level, add_req, use_dev, req_name_header } = options;
         let name_header = SettingError::header_name("reqNameHeader", &req_name_header)?;
-        Ok(Self((!disable).then_some(Settings { level, add_req, use_dev, name_header })))
+        Ok(Self((!disable).then_some(Settings { level, add_req, use_dev, name_header, masked: None })))
+    }
+
+    /// Names headers that `add_req` must mask, besides those that look like credentials.
+    #[must_use]
+    pub fn masking(mut self, names: impl IntoIterator<Item = HeaderName>) -> Self {
+        if let Some(settings) = self.0.as_mut().filter(|settings| settings.add_req) {
+            settings.masked = Some(names.into_iter().collect());
+        }
+        self
     }
 }
 

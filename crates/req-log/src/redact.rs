@@ -1,9 +1,7 @@
 //! What `add_req` may show.
 
-use http::HeaderMap;
-use layer_core::Secret;
-
-use crate::span::clip;
+use http::{HeaderMap, HeaderName};
+use layer_core::{Secret, clip};
 
 const MAX_BYTES: usize = 4096;
 
@@ -44,13 +42,14 @@ pub(crate) fn query(query: &str) -> String {
     clip(&pairs.collect::<Vec<String>>().join("&"), MAX_BYTES).into()
 }
 
-pub(crate) fn headers(headers: &HeaderMap) -> String {
+pub(crate) fn headers(headers: &HeaderMap, masked: &[HeaderName]) -> String {
     let lines = headers.iter().map(|(name, value)| {
         let text = String::from_utf8_lossy(value.as_bytes());
         let is_an_id = matches!(name.as_str(), "host" | "origin" | "traceparent" | "x-request-id");
         let shown = text.split(['?', '#']).next().unwrap_or_default();
         let has_user_info = shown.contains("://") && shown.contains('@');
         let is_masked = value.is_sensitive()
+            || masked.contains(name)
             || is_sensitive(name.as_str())
             || has_user_info
             || (!is_an_id && looks_like_token(shown));

@@ -3,16 +3,12 @@
 use std::borrow::Cow;
 
 use http::{HeaderMap, HeaderName, request::Parts};
-use layer_core::{CONTEXT_TARGET, RequestId};
+use layer_core::{CONTEXT_TARGET, RequestId, clip};
 use tracing::Span;
 
 use crate::{Settings, redact};
 
 const MAX_NAME_BYTES: usize = 128;
-
-pub(crate) fn clip(text: &str, max_bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(max_bytes)]
-}
 
 pub(crate) fn of(settings: &Settings, head: &Parts) -> Span {
     let name = || head.headers.get(&settings.name_header).map(|name| String::from_utf8_lossy(name.as_bytes()));
@@ -23,15 +19,14 @@ pub(crate) fn of(settings: &Settings, head: &Parts) -> Span {
         reqName = name().as_ref().map(|name: &Cow<'_, str>| clip(name, MAX_NAME_BYTES)),
         traceId = trace_id(&head.headers),
         query = head.uri.query().filter(|_| settings.add_req).map(redact::query),
-        headers = settings.add_req.then(|| redact::headers(&head.headers)),
+        headers = settings.add_req.then(|| redact::headers(&head.headers, settings.masked.as_deref().unwrap_or_default())),
     )
 }
 
 /// By W3C Trace Context: `version-traceid-parentid-flags`, in lower-case hex. Later versions may append fields.
 fn trace_id(headers: &HeaderMap) -> Option<&str> {
     static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
-    let mut lines = headers.get_all(&TRACEPARENT).into_iter();
-    let mut parts = lines.next().filter(|_| lines.next().is_none())?.to_str().ok()?.split('-');
+    let mut parts = layer_core::headers::only(headers, &TRACEPARENT)?.to_str().ok()?.split('-');
     let mut hex = |length| {
         parts
             .next()

@@ -1,7 +1,9 @@
 //! Starts servers and children, puts load on loopback, and reads what it cost.
 
 use std::{
-    env, fs,
+    env,
+    ffi::OsStr,
+    fs,
     io::{self, Read, Write},
     net::{TcpListener, TcpStream},
     path::PathBuf,
@@ -31,11 +33,23 @@ pub(crate) fn sibling(name: &str) -> Result<PathBuf> {
     Ok(env::current_exe()?.with_file_name(name))
 }
 
-fn on_cores(cores: usize, program: &str) -> Result<Command> {
+fn pinned(cores: String, program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new("taskset");
-    command.args(["--cpu-list", &format!("0-{}", cores - 1)]).arg(sibling(program)?);
+    command.args(["--cpu-list", &cores]).arg(program);
     command.env_clear().env("PATH", env::var_os("PATH").unwrap_or_default());
-    Ok(command)
+    command
+}
+
+pub(crate) fn on_core(core: usize, program: impl AsRef<OsStr>) -> Command {
+    pinned(core.to_string(), program)
+}
+
+fn on_cores(cores: usize, program: &str) -> Result<Command> {
+    Ok(pinned(format!("0-{}", cores - 1), sibling(program)?))
+}
+
+pub(crate) fn free_port() -> io::Result<u16> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
 }
 
 /// The number that a child process prints.
@@ -61,6 +75,8 @@ pub(crate) struct Load {
     pub(crate) header: Option<&'static str>,
     pub(crate) body_bytes: usize,
     pub(crate) is_http2: bool,
+    /// A `#` in the path takes turns being each number below this.
+    pub(crate) spread: usize,
 }
 
 impl Load {
@@ -71,29 +87,32 @@ impl Load {
 
 pub(crate) struct Server {
     child: Child,
-    port: u16,
+    pub(crate) port: u16,
 }
 
 impl Server {
     /// Each runtime starts a worker per core that it is given.
     pub(crate) fn start(stack: Stack, cores: usize, logs: impl Into<Stdio>) -> Result<Self> {
-        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        let child =
-            on_cores(cores, stack.program)?.args(stack.args).env("PORT", port.to_string()).stdout(logs).spawn()?;
-        let server = Self { child, port };
+        let (port, mut command) = (free_port()?, on_cores(cores, stack.program)?);
+        command.args(stack.args).env("PORT", port.to_string()).stdout(logs);
+        Self::run(stack.name, command, port)
+    }
+
+    pub(crate) fn run(name: &str, mut command: Command, port: u16) -> Result<Self> {
+        let server = Self { child: command.spawn()?, port };
         for _ in 0..500 {
-            if server.get("/hello").is_ok() {
+            if server.get("/svc0/hello").is_ok() {
                 return Ok(server);
             }
             sleep(Duration::from_millis(10));
         }
-        Err(format!("{} did not start", stack.name).into())
+        Err(format!("{name} did not start").into())
     }
 
     fn send(&self, load: Load, connection: &str) -> io::Result<TcpStream> {
         let mut socket = TcpStream::connect(("127.0.0.1", self.port))?;
         socket.set_read_timeout(Some(Duration::from_secs(5)))?;
-        let Load { path, body_bytes, .. } = load;
+        let (path, body_bytes) = (load.path.replace('#', "0"), load.body_bytes);
         let (method, header) =
             (load.method.unwrap_or("GET"), load.header.map(|header| format!("{header}\r\n")).unwrap_or_default());
         let head =
@@ -149,6 +168,16 @@ impl Server {
             if load.body_bytes > 0 {
                 write!(script, "; wrk.body = string.rep('x', {})", load.body_bytes)?;
             }
+        }
+        if load.spread > 0 {
+            let (path, last) = (load.path.replace('#', "'..n..'"), load.spread - 1);
+            write!(
+                script,
+                "\nlocal all, at = {{}}, 0\nfunction init() for n = 0, {last} do all[n] = wrk.format(nil, '{path}') end end"
+            )?;
+            write!(script, "\nfunction request() at = (at + 7) % {}; return all[at] end", load.spread)?;
+        }
+        if !load.is_http2 {
             client.arg("-s").arg(script.path());
         }
         let before = self.cpu_nanos()?;

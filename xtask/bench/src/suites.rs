@@ -22,7 +22,7 @@ const DEFAULT: Stack = Stack { name: "kit, everything on", program: "serve", arg
 
 type Suite = (&'static str, fn() -> Result);
 
-const SUITES: [Suite; 8] = [
+const SUITES: [Suite; 9] = [
     ("sockets", sockets),
     ("process", process),
     ("layers", layers),
@@ -31,13 +31,16 @@ const SUITES: [Suite; 8] = [
     ("memory", memory),
     ("growth", growth),
     ("build", build),
+    ("gateway", crate::gateway::run),
 ];
 
 /// Runs the suite of this name, or all.
 pub fn run(name: Option<&str>) -> Result {
     let mut chosen = SUITES.iter().filter(|(known, _)| name.is_none_or(|name| name == *known)).peekable();
     chosen.peek().ok_or_else(|| format!("the suites are {}", SUITES.map(|(name, _)| name).join(", ")))?;
-    check_equivalence()?;
+    if name != Some("gateway") {
+        check_equivalence()?;
+    }
     chosen.try_for_each(|(_, suite)| suite())
 }
 

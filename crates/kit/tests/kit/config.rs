@@ -28,7 +28,10 @@ async fn a_bad_setting_exits_with_2_and_its_full_key() {
         ("http.robots.path", json!("/metrics"), "another built-in route"),
         ("http.robots.rule", json!("none"), "allow, disallow"),
         ("http.gate.concurrency", json!(0), "1 or more"),
+        ("tls", json!({ "cert": "cert.pem" }), "both `cert` and `key`"),
+        #[cfg(not(feature = "gateway"))]
         ("http.rateLimit", json!({ "limit": 1 }), "`gateway` feature"),
+        #[cfg(not(feature = "gateway"))]
         ("gateway", json!({ "routes": [] }), "`gateway` feature"),
         ("shutdownDeley", json!(1), "did you mean `shutdownDelay`?"),
     ] {
@@ -156,7 +159,7 @@ async fn a_config_with_every_mlabs_koa_key_loads() {
     assert!(logs.at("WARN").is_empty() && logs.at("ERROR").is_empty());
 }
 
-#[cfg(all(feature = "api-docs", feature = "compression", feature = "cli"))]
+#[cfg(all(feature = "api-docs", feature = "compression", feature = "cli", feature = "gateway"))]
 #[test]
 fn the_manual_lists_every_key_with_its_default() {
     let manual = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/config.md")).unwrap();

@@ -7,7 +7,11 @@ use hyper::{
     client::conn::{http1, http2},
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::{net::TcpStream, task::JoinHandle};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+    task::JoinHandle,
+};
 
 use super::{get, read};
 
@@ -33,6 +37,13 @@ impl Client {
     /// Speaks `version` over `socket`.
     pub async fn over(socket: TcpStream, version: Version) -> Self {
         let _ = socket.set_nodelay(true);
+        Self::through(socket, version).await
+    }
+
+    pub(super) async fn through(
+        socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        version: Version,
+    ) -> Self {
         let io = TokioIo::new(socket);
         if version == Version::HTTP_2 {
             let (sender, connection) = http2::handshake(TokioExecutor::new(), io).await.unwrap();

@@ -38,6 +38,13 @@ impl Launch {
         Self { command, folder }
     }
 
+    /// Prepares a program that is on the path, with none of our variables.
+    pub fn outside(program: &str) -> Self {
+        let mut launch = Self::new(program);
+        launch.command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        launch
+    }
+
     /// Prepares `program` with a limit on its file descriptors.
     pub fn with_descriptors(program: &str, limit: u32) -> Self {
         Self::new("/bin/sh").args(&["-c", &format!("ulimit -n {limit} && exec \"$0\""), program])
@@ -77,7 +84,7 @@ impl Launch {
         until(async || {
             assert!(process.is_running(), "it ended: {}{}", process.stdout(), process.stderr());
             let output = process.stdout();
-            let url = output.split_once("http://").and_then(|(_, url)| url.split_once(['"', ' ', '\n', '/', '\u{1b}']));
+            let url = output.split_once("://").and_then(|(_, url)| url.split_once(['"', ' ', '\n', '/', '\u{1b}']));
             url.map(|(addr, _)| process.addr.set_port(addr.parse::<SocketAddr>().unwrap().port())).is_some()
         })
         .await;
@@ -139,7 +146,8 @@ impl Process {
         String::from_utf8_lossy(&fs::read(self.path(".out")).unwrap()).into_owned()
     }
 
-    fn stderr(&self) -> String {
+    /// Its standard error so far.
+    pub fn stderr(&self) -> String {
         fs::read_to_string(self.path(".err")).unwrap()
     }
 
@@ -155,8 +163,17 @@ impl Process {
 
     /// Its resident memory in kilobytes, on Linux.
     pub fn resident_kb(&self) -> u64 {
+        self.kilobytes("VmRSS:")
+    }
+
+    /// The most that [`resident_kb`](Self::resident_kb) has been.
+    pub fn peak_kb(&self) -> u64 {
+        self.kilobytes("VmHWM:")
+    }
+
+    fn kilobytes(&self, field: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        status.split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+        status.split_once(field).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
     }
 
     /// Sends it a signal.

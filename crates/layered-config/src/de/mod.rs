@@ -263,6 +263,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
             .iter()
             .find(|known| **known == name)
             .or_else(|| variants.iter().find(|known| keys::alike(known, name)));
+        self.node.filter(|_| known.is_some()).inspect(|node| node.mark_choice());
         let key = keys::join(self.key, name);
         visitor.visit_enum(Variant { name: known.unwrap_or(&name), content: content.map(|node| self.at(node, &key)) })
     }

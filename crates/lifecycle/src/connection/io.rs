@@ -15,7 +15,7 @@ use tokio::{
 };
 
 use super::activity::{Connection, Side};
-use crate::listener::{Socket, has_hung_up};
+use crate::listener::{Socket, has_hung_up, is_tls};
 
 pub(super) struct Watched {
     socket: Socket,
@@ -110,7 +110,12 @@ impl AsyncWrite for Watched {
         if self.connection.must_look_for_hang_up() && has_hung_up(&self.socket) {
             return Poll::Ready(Err(io::ErrorKind::ConnectionReset.into()));
         }
-        Pin::new(&mut self.socket).poll_flush(cx)
+        let flushed = Pin::new(&mut self.socket).poll_flush(cx);
+        // TLS takes a write into its buffer, and it is the flush that waits for the client.
+        if is_tls(&self.socket) {
+            self.connection.write_tried(flushed.is_pending());
+        }
+        flushed
     }
 
     /// Closing a socket with unread input resets it, and the client may lose our answer, such as a 413.

@@ -30,7 +30,11 @@ use super::{
     io::Watched,
     response_body::{SentBody, Stream},
 };
-use crate::{ServerOptions, drain::ask_to_close, listener::Socket};
+use crate::{
+    ServerOptions,
+    drain::ask_to_close,
+    listener::{Socket, is_tls},
+};
 
 /// Any tower service that a [`Lifecycle`](crate::Lifecycle) can serve, taking requests with the body `B`.
 #[diagnostic::on_unimplemented(
@@ -84,9 +88,10 @@ pub(crate) fn spawner(service: impl Servable<ClientBody>, options: &ServerOption
     let protocols = Arc::new(Protocols { http1, http2 });
 
     Box::new(move |socket, connection| {
+        let is_tls = is_tls(&socket);
         let io = TokioIo::new(Watched::new(socket, connection.clone()));
         let service = RefCell::new(AlwaysReady::new(service.clone()));
-        let requests = Requests { service, connection: connection.clone(), protocols: protocols.clone() };
+        let requests = Requests { service, connection: connection.clone(), protocols: protocols.clone(), is_tls };
         // Built outside the task, whose future would otherwise have room for both the parts and the whole.
         let mut http1 = Some(protocols.http1.serve_connection(io, requests).with_upgrades());
         tokio::spawn(async move {
@@ -143,6 +148,7 @@ struct Requests<S> {
     service: RefCell<AlwaysReady<S>>,
     connection: Arc<Connection>,
     protocols: Arc<Protocols>,
+    is_tls: bool,
 }
 
 impl<S: Servable<ClientBody>> hyper::service::Service<Request<Incoming>> for Requests<S> {
@@ -161,7 +167,7 @@ impl<S: Servable<ClientBody>> hyper::service::Service<Request<Incoming>> for Req
         );
 
         let mut request = ClientBody::wrap(request, connection);
-        request.extensions_mut().insert(RequestContext::new(connection.peer));
+        request.extensions_mut().insert(RequestContext::new(connection.peer, self.is_tls));
         if connection.is_over_capacity {
             request.extensions_mut().insert(OverCapacity);
         }

@@ -77,6 +77,14 @@ impl LimitsLayer {
         limits
     }
 
+    /// These limits with another `max_body_bytes`, for some routes. Both count toward one `max_in_flight`.
+    #[must_use]
+    pub fn with_max_body_bytes(&self, bytes: u64) -> Self {
+        let mut limits = self.clone();
+        Arc::make_mut(&mut limits.0).options.max_body_bytes = bytes;
+        limits
+    }
+
     /// How many requests count toward `max_in_flight` now. Without that limit, none are counted.
     pub fn in_flight(&self) -> usize {
         self.0.in_flight.load(Relaxed)

@@ -138,6 +138,7 @@ fn options_are_one_serde_struct() {
         "exitOnFalseStart",
         "exitOnUnhandledRejection",
         "server",
+        "tls",
     ]);
     layer_contract::options_are_one_serde_struct::<ServerOptions>(&[
         "headerTimeout",

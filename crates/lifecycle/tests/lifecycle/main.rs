@@ -6,3 +6,5 @@ mod hooks;
 mod layers;
 mod listening;
 mod stopping;
+#[cfg(feature = "tls")]
+mod tls;
