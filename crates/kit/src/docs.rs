@@ -68,8 +68,8 @@ impl Docs {
     }
 
     /// Replaces the layer that serves nothing, if there is a document, and says which pages it serves.
-    pub(crate) fn install(&mut self, parts: &mut Parts, config: &Config) -> Result<Vec<BuiltinRoute>, SettingError> {
-        let Some(builder) = self.builder.take() else { return Ok(Vec::new()) };
+    pub(crate) fn install(&mut self, parts: &mut Parts, config: &Config) -> Result<Option<String>, SettingError> {
+        let Some(builder) = self.builder.take() else { return Ok(None) };
         let (http, layers) = (&parts.settings.http, &mut parts.layers);
         let mut builder = builder
             .options(ApiDocsOptions::default().openapi(http.openapi.clone()).docs(http.docs.clone()))
@@ -84,10 +84,11 @@ impl Docs {
         }
         let docs = builder.build().map_err(|error| error.under("http"))?;
         join(&[("http", layers.routes.routes()), ("http", docs.routes())])?;
-        let is_asset = |route: &&BuiltinRoute| route.path().ends_with(".css") || route.path().ends_with(".js");
-        let routes = docs.routes().iter().filter(|route| !is_asset(route)).cloned().collect();
+        let is_asset = |path: &&str| path.ends_with(".css") || path.ends_with(".js");
+        let pages: Vec<_> = docs.routes().iter().map(BuiltinRoute::path).filter(|path| !is_asset(path)).collect();
+        let pages = Some(pages.join(" ")).filter(|pages| !pages.is_empty());
         layers.docs = self.guards.drain(..).fold(erase(docs), |docs, add_guard| add_guard(docs));
-        Ok(routes)
+        Ok(pages)
     }
 }
 

@@ -265,7 +265,7 @@ impl Kit {
         let config = live.current();
         refuse_leftovers(&config).map_err(Exit::bad_config)?;
         #[cfg(not(feature = "api-docs"))]
-        let docs = Vec::new();
+        let docs = None::<String>;
         #[cfg(feature = "api-docs")]
         let docs = self.docs.install(&mut self.parts, &config).map_err(|error| match error.setting() {
             // The fault is in what the program gave, so no config source is to blame.
@@ -280,9 +280,10 @@ impl Kit {
         }
         wiring::connect_config(&self.parts, &live);
         let list = |routes: &[BuiltinRoute]| routes.iter().map(BuiltinRoute::path).collect::<Vec<_>>().join(" ");
-        let paths = serves.then(|| list(&[self.parts.layers.routes.routes(), &docs].concat()));
+        let paths = serves.then(|| list(self.parts.layers.routes.routes()));
         let admin_paths = self.parts.admin_routes.as_ref().filter(|_| serves).map(|admin| list(admin.routes()));
         tracing::info!(mode = %config.mode(), paths, adminPaths = admin_paths, "starting");
+        docs.inspect(|paths| tracing::info!(paths, "serving the API docs"));
         Ok(live)
     }
 }
