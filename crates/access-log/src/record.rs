@@ -44,22 +44,31 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// Writes it to the ordinary log, under the names that a request's closing event has there.
+    /// Writes it to the ordinary log, under the names that a request's closing event has there. Its level is the lowest
+    /// that is not filtered out, since this is its only copy.
     pub(crate) fn log(&self) {
-        tracing::info!(
-            target: "access_log",
-            parent: None,
-            reqId = self.id.as_deref(),
-            method = &*self.method,
-            path = &*self.path,
-            status = self.status,
-            durationMs = self.duration_ms,
-            bytes = self.bytes,
-            clientIp = self.client.as_deref(),
-            identity = self.identity.as_deref(),
-            upstream = self.upstream.as_deref(),
-            endedAt = self.time,
-            "request ended"
-        );
+        macro_rules! at_first_of {
+            ($($level:ident),*) => {$(
+                if tracing::event_enabled!(target: "access_log", tracing::Level::$level) {
+                    return tracing::event!(
+                        target: "access_log",
+                        parent: None,
+                        tracing::Level::$level,
+                        reqId = self.id.as_deref(),
+                        method = &*self.method,
+                        path = &*self.path,
+                        status = self.status,
+                        durationMs = self.duration_ms,
+                        bytes = self.bytes,
+                        clientIp = self.client.as_deref(),
+                        identity = self.identity.as_deref(),
+                        upstream = self.upstream.as_deref(),
+                        endedAt = self.time,
+                        "request ended"
+                    );
+                }
+            )*};
+        }
+        at_first_of!(INFO, WARN, ERROR);
     }
 }

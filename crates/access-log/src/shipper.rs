@@ -120,8 +120,9 @@ impl Shipper {
     }
 
     fn resume(&self) {
-        if self.outage.is_on() {
-            self.queue.lock().paused_until = None;
+        // Not at the first success, or a stream that hovers at its limit would fill the log with news.
+        const CALM: Duration = Duration::from_secs(5);
+        if self.outage.is_on() && self.queue.lock().paused_until.take_if(|until| until.elapsed() >= CALM).is_some() {
             self.outage.end();
         }
     }

@@ -29,12 +29,15 @@ impl Stream {
     pub(crate) async fn add(&self, lines: &[&[u8]], max_records: u64) -> RedisResult<usize> {
         static ADD: LazyLock<Script> = LazyLock::new(|| {
             Script::new(
-                "local count = math.min(#ARGV - 1, math.max(ARGV[1] - redis.call('XLEN', KEYS[1]), 0))
-                 for line = 2, count + 1 do redis.call('XADD', KEYS[1], '*', 'json', ARGV[line]) end
+                "local length = redis.call('XLEN', KEYS[1])
+                 local count = math.min(#ARGV - 2, math.max(ARGV[1] - length, 0))
+                 -- Here, since a worker could not make it once Redis is full.
+                 if length == 0 then redis.pcall('XGROUP', 'CREATE', KEYS[1], ARGV[2], 0, 'MKSTREAM') end
+                 for line = 3, count + 2 do redis.call('XADD', KEYS[1], '*', 'json', ARGV[line]) end
                  return count",
             )
         });
-        ADD.key(&self.key).arg(max_records).arg(lines).invoke_async(&mut self.redis.clone()).await
+        ADD.key(&self.key).arg((max_records, GROUP)).arg(lines).invoke_async(&mut self.redis.clone()).await
     }
 
     /// What `worker` was given and has not acknowledged.
@@ -68,8 +71,7 @@ impl Stream {
     pub(crate) async fn adopt(&self, worker: &str) -> RedisResult<usize> {
         static ADOPT: LazyLock<Script> = LazyLock::new(|| {
             Script::new(
-                "#!lua flags=allow-oom
-                 local group, worker, idle, most = unpack(ARGV)
+                "local group, worker, idle, most = unpack(ARGV)
                  local left = redis.call('XPENDING', KEYS[1], group, 'IDLE', idle, '-', '+', most)
                  for _, entry in ipairs(left) do redis.call('XCLAIM', KEYS[1], group, worker, 0, entry[1], 'JUSTID') end
                  for _, other in ipairs(redis.call('XINFO', 'CONSUMERS', KEYS[1], group)) do
@@ -87,8 +89,7 @@ impl Stream {
     pub(crate) async fn acknowledge(&self, ids: &[String]) -> RedisResult<()> {
         static ACKNOWLEDGE: LazyLock<Script> = LazyLock::new(|| {
             Script::new(
-                "#!lua flags=allow-oom
-                 redis.call('XACK', KEYS[1], unpack(ARGV))
+                "redis.call('XACK', KEYS[1], unpack(ARGV))
                  redis.call('XDEL', KEYS[1], unpack(ARGV, 2))",
             )
         });

@@ -66,7 +66,7 @@ fn a_bad_setting_is_named() {
 
 #[tokio::test]
 #[ignore = "needs Redis"]
-async fn needs_redis_server_a_record_waits_for_a_worker_and_is_filed_with_every_field() {
+async fn needs_redis_server_a_record_waits_for_a_first_worker_which_files_it_even_when_redis_is_full() {
     for (server, query) in [
         (RedisServer::start().await, ""),
         (RedisServer::start().await, "?protocol=resp3"),
@@ -87,6 +87,7 @@ async fn needs_redis_server_a_record_waits_for_a_worker_and_is_filed_with_every_
         log.flush().await;
         assert_eq!((length(&server.url()).await, log.diverted()), (2500, 0));
 
+        server.ask_all::<()>(&["CONFIG", "SET", "maxmemory", "1"]).await;
         let out = folder.path().join("access.log");
         let _worker = worker(&(server.url() + query), &out);
         emptied(&server).await;

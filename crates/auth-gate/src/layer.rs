@@ -126,6 +126,7 @@ pub struct AuthService<S> {
 impl<S, B, ResBody> Service<Request<B>> for AuthService<S>
 where
     S: Service<Request<B>, Response = Response<ResBody>> + Clone,
+    B: http_body::Body,
 {
     type Response = Response<ReplyBody<ResBody>>;
     type Error = S::Error;
@@ -140,7 +141,11 @@ where
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let Some(gate) = &self.layer.0 else { return AdmissionFuture::admit(&mut self.inner, request, None) };
         let (mut head, body) = request.into_parts();
-        let identity = match gate.rules.as_ref().map(|rules| (rules.examine(&mut head), &rules.check, rules)) {
+        let identity = match gate
+            .rules
+            .as_ref()
+            .map(|rules| (rules.examine(&mut head, !body.is_end_stream()), &rules.check, rules))
+        {
             None => None,
             Some((Finding::Passes(identity), ..)) => identity,
             Some((Finding::Unproved, Some(check), rules)) => {

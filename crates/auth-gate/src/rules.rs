@@ -8,7 +8,10 @@ use http::{
     header::{ACCESS_CONTROL_REQUEST_METHOD, AUTHORIZATION, ORIGIN, WWW_AUTHENTICATE},
     request::Parts,
 };
-use layer_core::{BoxError, BoxFuture, Identity, Refusal, RequestContext, SettingError, grpc};
+use layer_core::{
+    BoxError, BoxFuture, Identity, Refusal, RequestContext, SettingError, grpc,
+    headers::{reads_as, remove_where},
+};
 
 use crate::{AuthOptions, api_keys::Pairs, jwt::Jwt};
 
@@ -48,6 +51,9 @@ impl Rules {
             identity_header: name("identityHeader", &options.identity_header)?,
             is_unchecked: options.allow_unchecked,
         };
+        if rules.key_header == rules.secret_header {
+            return Err(SettingError::new("secretHeader", "it is the same as `keyHeader`"));
+        }
         let has_check = !rules.pairs.is_empty() || rules.jwt.is_some() || rules.check.is_some();
         let (setting, problem) = match (has_check, rules.is_unchecked, rules.require.is_empty()) {
             (true, false, _) | (false, true, false) => return Ok(rules),
@@ -74,31 +80,43 @@ impl Rules {
         self.is_unchecked && self.require.contains(name)
     }
 
-    pub(crate) fn examine(&self, head: &mut Parts) -> Finding {
-        let headers = &mut head.headers;
-        if head.method == Method::OPTIONS
-            && headers.contains_key(ORIGIN)
-            && headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD)
-        {
+    /// Browsers send these with nothing else, so anything more makes it an ordinary request.
+    fn is_preflight(&self, head: &Parts, has_body: bool) -> bool {
+        let asks_for_more = |name: &HeaderName| {
+            matches!(
+                name.as_str(),
+                "authorization" | "upgrade" | "x-http-method-override" | "x-http-method" | "x-method-override"
+            ) || reads_as(name.as_str(), self.key_header.as_str())
+        };
+        head.method == Method::OPTIONS
+            && [ORIGIN, ACCESS_CONTROL_REQUEST_METHOD].iter().all(|name| head.headers.contains_key(name))
+            && !has_body
+            && !head.headers.keys().any(asks_for_more)
+    }
+
+    /// It removes the credentials that it has not checked, which an upstream might believe.
+    pub(crate) fn examine(&self, head: &mut Parts, has_body: bool) -> Finding {
+        if self.is_preflight(head, has_body) {
             return Finding::Passes(None);
         }
+        let headers = &mut head.headers;
         if !self.require.iter().all(|name| only_line(headers, name).is_some()) {
             return Finding::Incomplete;
         }
         let pair = only_line(headers, &self.key_header).zip(only_line(headers, &self.secret_header));
         let by_pair = pair.and_then(|(key, secret)| self.pairs.check(key, secret));
-        let proved = by_pair.or_else(|| {
-            let identity = self.jwt.as_ref()?.check(bearer_token(headers)?)?;
-            if !self.forwards_token {
-                headers.remove(AUTHORIZATION);
-            }
-            // It was not checked, and an upstream might believe it.
-            if !self.pairs.is_empty() {
-                headers.remove(&self.key_header);
-            }
-            Some(identity)
-        });
-        if proved.is_some() || self.is_unchecked { Finding::Passes(proved) } else { Finding::Unproved }
+        let by_token = || self.jwt.as_ref()?.check(bearer_token(headers)?);
+        let (has_pair, Some(identity)) = (by_pair.is_some(), by_pair.or_else(by_token)) else {
+            return if self.is_unchecked { Finding::Passes(None) } else { Finding::Unproved };
+        };
+        if self.jwt.is_some() && (has_pair || !self.forwards_token) {
+            headers.remove(AUTHORIZATION);
+        }
+        if !self.pairs.is_empty() {
+            let is_checked = |name: &HeaderName| has_pair && name == self.key_header;
+            remove_where(headers, |name| reads_as(name.as_str(), self.key_header.as_str()) && !is_checked(name));
+        }
+        Finding::Passes(Some(identity))
     }
 
     pub(crate) fn announce(&self, identity: Identity, head: &mut Parts) {

@@ -79,6 +79,12 @@ async fn a_preflight_passes_with_no_identity() {
     assert_eq!(seen, json!({ "origin": "https://example.com", "access-control-request-method": "PUT" }));
     assert_eq!(ask(&layer(shop()), "OPTIONS", &preflight[..1]).await.status(), 401);
     assert_eq!(ask(&layer(shop()), "DELETE", &preflight).await.status(), 401);
+    for more in [PAIR[0], ("authorization", "Bearer a"), ("upgrade", "websocket"), ("x-http-method-override", "DELETE")]
+    {
+        assert_eq!(ask(&layer(shop()), "OPTIONS", &[preflight[0], preflight[1], more]).await.status(), 401);
+    }
+    let with_body = request("OPTIONS", "/", &preflight).map(|_| Body::from("a"));
+    assert_eq!(call(layer(shop()).layer(layer_contract::App::default()), with_body).await.status(), 401);
 }
 
 #[tokio::test]
@@ -175,9 +181,12 @@ async fn a_token_needs_the_algorithm_the_issuer_the_audience_and_an_expiry() {
     let logged = json!(logs.all()).to_string();
     assert!(logged.contains("it has expired") && !logged.contains("eyJ") && !format!("{gate:?}").contains(HMAC_KEY));
 
-    let forwarding = layer(AuthOptions::default().jwt(jwt("HS256").key(HMAC_KEY).forward(true).identity_claim("iss")));
+    let forwarding = layer(shop().jwt(jwt("HS256").key(HMAC_KEY).forward(true).identity_claim("iss")));
     let seen = json(&ask(&forwarding, "GET", &[("authorization", &good)]).await);
     assert_eq!(seen, json!({ "authorization": good, "x-identity": "us", "extension": "us" }));
+    let seen =
+        json(&ask(&forwarding, "GET", &[("authorization", &bad[2]), PAIR[0], PAIR[1], ("x_api_key", "bank")]).await);
+    assert_eq!(seen, json!({ "x-api-key": "shop", "x-identity": "shop", "extension": "shop" }));
 }
 
 #[tokio::test]

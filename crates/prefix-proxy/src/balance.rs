@@ -61,7 +61,7 @@ impl Turns {
         let first = self.0.fetch_add(1, Relaxed) % count;
         let untried =
             || (0..count).map(move |step| (step, (first + step) % count)).filter(|(_, index)| !tried.contains(index));
-        let health = |index: usize| &upstreams[index].pool.health;
+        let health = |index: usize| &upstreams[index].health;
         let (skipped, index) = untried().find(|(_, index)| health(*index).takes_a_request()).or_else(|| {
             untried().min_by_key(|(_, index)| {
                 health(*index).epoch + Duration::from_millis(health(*index).out_until.load(Relaxed))

@@ -1,14 +1,14 @@
 //! One request: where it is sent, and when again.
 
-use std::{convert::Infallible, pin::pin, time::Duration};
+use std::{convert::Infallible, error::Error, pin::pin, time::Duration};
 
 use http::{
     HeaderValue, Request, Response, StatusCode, Uri, Version,
-    header::{HOST, LOCATION, TRANSFER_ENCODING},
+    header::{CONTENT_LOCATION, HOST, LOCATION, TRANSFER_ENCODING},
     uri::Authority,
 };
 use http_body::Body;
-use hyper::{body::Incoming, upgrade::OnUpgrade};
+use hyper::{body::Incoming, client::conn::TrySendError, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
 use layer_core::{BoxFuture, Final, Lease, Refusal, Relayed, ReplyBody, RequestContext, grpc, task::cause_chain};
 use smallvec::SmallVec;
@@ -33,6 +33,7 @@ const TOO_LONG: Refusal = refusal(StatusCode::URI_TOO_LONG, "uri_too_long", "The
 
 /// So that a request that crashes its upstream cannot crash them all.
 const MAX_SENDS: u8 = 3;
+const MAX_BOUNCES: u8 = 8;
 
 type Reply = Response<ReplyBody<UpstreamBody>>;
 
@@ -52,7 +53,36 @@ struct Exchange {
 /// Why an upstream gave no answer.
 struct Failure {
     refusal: &'static Refusal,
+    blame: Blame,
     cause: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Blame {
+    Upstream,
+    /// An upstream may close one at any time, which says nothing against it.
+    IdleConnection,
+    /// It has said that it did not look at the request, as when it retires a connection.
+    Bounce,
+    Nobody,
+}
+
+impl Failure {
+    fn new(refusal: &'static Refusal, blame: Blame, cause: String) -> Self {
+        Self { refusal, blame, cause }
+    }
+}
+
+impl From<NoConnection> for Failure {
+    fn from(reason: NoConnection) -> Self {
+        match reason {
+            NoConnection::Failed(error) => Self::new(&UNREACHABLE, Blame::Upstream, cause_chain(&error)),
+            NoConnection::TimedOut => {
+                Self::new(&TOO_SLOW, Blame::Upstream, "no connection within `connectTimeout`".into())
+            }
+            NoConnection::Full => Self::new(&TOO_BUSY, Blame::Nobody, "`maxConnections` are open".into()),
+        }
+    }
 }
 
 /// Not generic, so that it is compiled once.
@@ -86,79 +116,96 @@ pub(crate) fn start(route: Lease<Route>, mut request: Request<Outgoing>) -> BoxF
 impl Exchange {
     /// `unsent` holds the request for as long as it may be sent.
     async fn run(&mut self, unsent: &mut Option<Request<Outgoing>>) -> Result<Reply, &'static Refusal> {
-        let (mut upload, mut reuse) = (None, Reuse::Recent);
-        if let Some(request) = unsent {
-            let is_idempotent = request.method().is_idempotent();
-            if is_idempotent && !request.body().is_end_stream() {
-                Box::pin(request.body_mut().read_if_small()).await.map_err(|_| &BROKEN_BODY)?;
-            }
-            match request.body() {
-                Outgoing::Whole(_) if is_idempotent => reuse = Reuse::Any,
-                Outgoing::Whole(_) => {}
-                Outgoing::Stream(_, progress) => upload = Some(progress.clone()),
-            }
-        }
-        let mut replays = if reuse == Reuse::Any { MAX_SENDS - 1 } else { 0 };
-        let (mut tried, mut last) = (SmallVec::<[usize; 4]>::new(), None);
+        let upload = unsent.as_ref().and_then(|request| request.body().upload());
+        let is_replayable = unsent.as_ref().is_some_and(|request| request.method().is_idempotent())
+            && upload.as_ref().is_none_or(Upload::is_small);
+        // HTTP/2 says when it has not looked at a request, and then any may go again.
+        let keeps_a_copy = is_replayable || self.is_http2;
+        upload.as_ref().inspect(|upload| upload.keep(keeps_a_copy));
+        let mut reuse = if is_replayable { Reuse::Any } else { Reuse::Recent };
+        let (mut tried, mut last, mut sends, mut bounces) = (SmallVec::<[usize; 4]>::new(), None, 0_u8, 0);
 
         while unsent.is_some()
             && let Some(index) = self.route.turns.next(&self.route.upstreams, &tried)
         {
             let (upstream, limit) = (&self.route.upstreams[index], self.route.response_timeout);
-            let pool = &upstream.pool;
-            let opened = match pool.take(self.is_http2, reuse) {
+            let opened = match upstream.pool.take(self.is_http2, reuse) {
                 Some(taken) => Ok(taken),
-                None => Box::pin(pool.open(self.is_http2, self.route.connect_timeout)).await,
+                None => Box::pin(upstream.pool.open(self.is_http2, self.route.connect_timeout)).await,
             };
-            let mut is_to_blame = true;
             let failure = match opened {
-                Err(NoConnection::Failed(error)) => Failure { refusal: &UNREACHABLE, cause: cause_chain(&error) },
-                Err(NoConnection::TimedOut) => {
-                    Failure { refusal: &TOO_SLOW, cause: "no connection within `connectTimeout`".into() }
-                }
-                Err(NoConnection::Full) => {
-                    is_to_blame = false;
-                    Failure { refusal: &TOO_BUSY, cause: "`maxConnections` are open".into() }
-                }
+                Err(reason) => Failure::from(reason),
                 Ok(mut taken) => {
                     let sending = {
                         let mut request = unsent.take().ok_or(&UNREACHABLE)?;
-                        if replays > 0 {
-                            (*unsent, replays) = (copy_of(&request), replays - 1);
-                        }
+                        *unsent = keeps_a_copy.then(|| head_of(&request));
                         self.address(&mut request, upstream).ok_or(&TOO_LONG)?;
                         taken.send(request)
                     };
-                    let sent = within(limit, upload.as_ref(), sending).await;
-                    let failure = match sent {
-                        Some(Ok(response)) => return self.relay(index, response, taken),
-                        _ if upload.as_ref().is_some_and(|upload| matches!(*upload.lock(), Progress::Broke)) => {
+                    let mut error = match within(limit, upload.as_ref(), sending).await {
+                        Some(Ok(response)) => {
+                            upload.as_ref().inspect(|upload| upload.answered());
+                            return self.relay(index, response, taken);
+                        }
+                        _ if upload.as_ref().is_some_and(|upload| matches!(upload.progress(), Progress::Broke)) => {
                             return Err(&BROKEN_BODY);
                         }
-                        Some(Err(mut error)) => {
-                            *unsent = error.take_message().or(unsent.take());
-                            // An upstream may close an idle connection at any time, which says nothing against it.
-                            is_to_blame = !taken.is_reused || std::mem::replace(&mut reuse, Reuse::None) == Reuse::None;
-                            Failure { refusal: &UNREACHABLE, cause: cause_chain(error.error()) }
-                        }
-                        None => {
-                            *unsent = None;
-                            Failure { refusal: &TOO_SLOW, cause: "no answer within `responseTimeout`".into() }
-                        }
+                        Some(Err(error)) => Some(error),
+                        None => None,
+                    };
+                    let failure = match error.as_ref().map(TrySendError::error) {
+                        None => Failure::new(&TOO_SLOW, Blame::Upstream, "no answer within `responseTimeout`".into()),
+                        Some(error) => self.judge(error, taken.is_reused && reuse != Reuse::None),
                     };
                     taken.discard();
+                    let was_ignored = failure.blame == Blame::Bounce;
+                    (sends, bounces) = (sends.saturating_add(u8::from(!was_ignored)), bounces + u8::from(was_ignored));
+                    let may_repeat = match failure.blame {
+                        Blame::Bounce => bounces < MAX_BOUNCES,
+                        _ => {
+                            is_replayable
+                                && sends < MAX_SENDS
+                                && error.as_ref().is_some_and(|error| !error.error().is_parse_too_large())
+                        }
+                    };
+                    let again = |head: Request<Outgoing>| {
+                        let body = upload.as_ref().map_or_else(|| Some(Outgoing::default()), Upload::again)?;
+                        Some(head.map(|_| body))
+                    };
+                    let returned =
+                        error.as_mut().and_then(TrySendError::take_message).filter(|_| bounces < MAX_BOUNCES);
+                    *unsent = returned.or_else(|| unsent.take().filter(|_| may_repeat).and_then(again));
                     failure
                 }
             };
-            if is_to_blame {
-                pool.health.failed(&pool.url, &failure.cause);
-            }
-            if is_to_blame || *failure.refusal == TOO_BUSY {
-                tried.push(index);
+            match failure.blame {
+                Blame::Bounce => {}
+                Blame::IdleConnection => reuse = Reuse::None,
+                Blame::Nobody => tried.push(index),
+                Blame::Upstream => {
+                    upstream.health.failed(&upstream.pool.url, &failure.cause);
+                    tried.push(index);
+                }
             }
             last = Some((index, failure));
         }
         Err(last.map_or(&UNREACHABLE, |(index, failure)| self.give_up(index, failure)))
+    }
+
+    fn judge(&self, error: &hyper::Error, was_idle: bool) -> Failure {
+        let is_ignored =
+            |h2: &h2::Error| h2.is_remote() && (h2.is_go_away() || h2.reason() == Some(h2::Reason::REFUSED_STREAM));
+        let blame = if error.source().and_then(|source| source.downcast_ref()).is_some_and(is_ignored) {
+            Blame::Bounce
+        } else if was_idle {
+            Blame::IdleConnection
+        } else if error.is_parse_too_large() || (self.is_http2 && !self.route.http2) {
+            // It has answered; or the client has chosen a protocol, which it may not speak.
+            Blame::Nobody
+        } else {
+            Blame::Upstream
+        };
+        Failure::new(&UNREACHABLE, blame, cause_chain(error))
     }
 
     /// Points `request` at `upstream`, whatever it pointed at before.
@@ -191,21 +238,23 @@ impl Exchange {
             let Some(client) = self.upgrade.take().filter(|_| is_websocket(response.headers())) else {
                 return Err(self.give_up(
                     index,
-                    Failure { refusal: &UNREACHABLE, cause: "an upgrade that was not offered".into() },
+                    Failure::new(&UNREACHABLE, Blame::Nobody, "an upgrade that was not offered".into()),
                 ));
             };
             tokio::spawn(tunnel(client, hyper::upgrade::on(&mut response)));
         }
         let upstream = &self.route.upstreams[index];
-        upstream.pool.health.answered(&upstream.pool.url);
+        upstream.health.answered(&upstream.pool.url);
         self.name(upstream);
 
         let (mut head, body) = response.into_parts();
         clean_response(&mut head.headers, is_upgrade);
-        if let Some(location) = head.headers.get_mut(LOCATION)
-            && let Some(public) = upstream.public_location(location)
-        {
-            *location = public;
+        for name in [LOCATION, CONTENT_LOCATION] {
+            if let Some(location) = head.headers.get_mut(name)
+                && let Some(public) = upstream.public_location(location)
+            {
+                *location = public;
+            }
         }
         head.version = Version::default();
         let _ = (head.extensions.insert(Final), head.extensions.insert(Relayed));
@@ -225,12 +274,11 @@ impl Exchange {
     }
 }
 
-fn copy_of(request: &Request<Outgoing>) -> Option<Request<Outgoing>> {
-    let Outgoing::Whole(bytes) = request.body() else { return None };
-    let mut copy = Request::new(Outgoing::Whole(bytes.clone()));
+fn head_of(request: &Request<Outgoing>) -> Request<Outgoing> {
+    let mut copy = Request::<Outgoing>::default();
     (*copy.method_mut(), *copy.version_mut()) = (request.method().clone(), request.version());
     *copy.headers_mut() = request.headers().clone();
-    Some(copy)
+    copy
 }
 
 /// None if the upstream has kept us waiting for `limit`. Waiting for the client's body does not count.
@@ -243,7 +291,7 @@ async fn within<T>(limit: Duration, upload: Option<&Upload>, answer: impl Future
             () = &mut timer => {}
         }
         let now = Instant::now();
-        let since = match *upload?.lock() {
+        let since = match upload?.progress() {
             Progress::AwaitsUpstream { since } => since,
             Progress::AwaitsClient => now,
             Progress::Broke => return None,

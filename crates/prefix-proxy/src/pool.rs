@@ -4,7 +4,10 @@ use std::{
     collections::{HashMap, VecDeque},
     io,
     path::{Path, PathBuf},
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -26,17 +29,13 @@ use tokio::{
 
 use crate::{
     PoolOptions,
-    balance::Health,
-    connect::{Connector, Sender},
+    connect::{Connector, MAX_STREAMS, Sender},
     request_body::Outgoing,
 };
 
-/// What servers allow at the least, as a rule. Past it another connection is opened, so that no call queues behind streams.
-pub(crate) const STREAMS_PER_CONNECTION: usize = 100;
-
 /// Makes one pool per upstream, however many routes name it.
 pub(crate) struct Pools {
-    options: PoolOptions,
+    pub(crate) options: PoolOptions,
     made: HashMap<(Arc<str>, Option<PathBuf>), Arc<Pool>>,
 }
 
@@ -64,7 +63,6 @@ impl Pools {
             scheme: scheme.clone(),
             host: HeaderValue::from_str(authority.as_str())
                 .map_err(|error| SettingError::new("upstreams", error.to_string()))?,
-            health: Health::new(self.options.fail_timeout),
             connector: Connector::new(scheme, authority, ca_file)?,
             places: Arc::new(Semaphore::new(self.options.max_connections.min(Semaphore::MAX_PERMITS))),
             options: self.options.clone(),
@@ -82,7 +80,6 @@ pub(crate) struct Pool {
     pub(crate) url: Arc<str>,
     pub(crate) scheme: Scheme,
     pub(crate) host: HeaderValue,
-    pub(crate) health: Health,
     connector: Connector,
     options: PoolOptions,
     places: Arc<Semaphore>,
@@ -104,6 +101,7 @@ struct Multiplexed {
     sender: http2::SendRequest<Outgoing>,
     /// Each open stream holds a clone.
     streams: Arc<()>,
+    most_streams: Arc<AtomicUsize>,
     used_at: Instant,
 }
 
@@ -137,16 +135,20 @@ impl Pool {
         let mut kept = self.kept.lock();
         if is_http2 {
             kept.http2.retain(|open| !open.sender.is_closed());
-            let open = kept.http2.iter_mut().find(|open| Arc::strong_count(&open.streams) <= STREAMS_PER_CONNECTION)?;
+            let open = kept
+                .http2
+                .iter_mut()
+                .find(|open| Arc::strong_count(&open.streams) <= open.most_streams.load(Relaxed))?;
             open.used_at = Instant::now();
             let (sender, stream) = (Sender::Http2(open.sender.clone()), Some(open.streams.clone()));
             return Some(Taken { sender, stream, pool: self.clone(), is_reused: true });
         }
         let (sender, idle_since) =
             std::iter::from_fn(|| kept.http1.pop_back()).find(|(sender, _)| sender.is_ready())?;
-        // One that is passed over is closed, since a new one takes its place.
-        let is_fit =
-            reuse == Reuse::Any || (reuse == Reuse::Recent && idle_since.elapsed() < self.options.post_idle_timeout);
+        // One that is passed over is closed, since a new one takes its place. At the cap, none could.
+        let is_fit = reuse == Reuse::Any
+            || (reuse == Reuse::Recent && idle_since.elapsed() < self.options.post_idle_timeout)
+            || self.places.available_permits() == 0;
         is_fit.then(|| Taken { sender: Sender::Http1(sender), stream: None, pool: self.clone(), is_reused: true })
     }
 
@@ -157,11 +159,18 @@ impl Pool {
                 return Ok(shared);
             }
             let place = self.places.clone().try_acquire_owned().map_err(|_| NoConnection::Full)?;
-            let sender = self.connector.connect(is_http2, place).await.map_err(NoConnection::Failed)?;
+            let most_streams = Arc::new(AtomicUsize::new(MAX_STREAMS));
+            let sender =
+                self.connector.connect(is_http2, place, most_streams.clone()).await.map_err(NoConnection::Failed)?;
             let stream = is_http2.then(Arc::default);
             if let (Sender::Http2(sender), Some(streams)) = (&sender, stream.clone()) {
                 self.keep(|kept| {
-                    kept.http2.push(Multiplexed { sender: sender.clone(), streams, used_at: Instant::now() })
+                    kept.http2.push(Multiplexed {
+                        sender: sender.clone(),
+                        streams,
+                        most_streams,
+                        used_at: Instant::now(),
+                    })
                 });
             }
             Ok(Taken { sender, stream, pool: self.clone(), is_reused: false })

@@ -18,7 +18,7 @@ use tower_service::Service;
 
 use crate::{
     RouteOptions, UpstreamBody,
-    balance::Turns,
+    balance::{Health, Turns},
     exchange,
     pool::{Pool, Pools},
     request_body::Outgoing,
@@ -41,6 +41,8 @@ pub(crate) struct Route {
 #[derive(Debug)]
 pub(crate) struct Upstream {
     pub(crate) pool: Arc<Pool>,
+    /// The route's own view of it, since another route may ask harder things of it.
+    pub(crate) health: Health,
     /// What is taken off the front of a path.
     pub(crate) stripped: HeaderValue,
     /// What is put there.
@@ -87,6 +89,7 @@ impl Upstream {
         let stripped = HeaderValue::from_str(if strips { route.prefix.trim_end_matches('/') } else { "" });
         Ok(Self {
             pool: pools.get(scheme, authority, route.ca_file.as_deref())?,
+            health: Health::new(pools.options.fail_timeout),
             stripped: stripped.map_err(|error| wrong(error.to_string()))?,
             base: base.into(),
         })

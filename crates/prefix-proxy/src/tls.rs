@@ -57,9 +57,16 @@ impl Tls {
 
     pub(crate) async fn connect(&self, socket: TcpStream, is_http2: bool) -> io::Result<TlsStream<TcpStream>> {
         let protocol = if is_http2 { "h2" } else { "http/1.1" };
-        TlsConnector::from(self.config.clone())
-            .with_alpn(vec![protocol.into()])
-            .connect(self.name.clone(), socket)
-            .await
+        let connector = TlsConnector::from(self.config.clone());
+        connector.with_alpn(vec![protocol.into()]).connect(self.name.clone(), socket).await.map_err(|error| {
+            let advice = match error.to_string() {
+                text if text.contains("CaUsedAsEndEntity") => {
+                    "; its certificate is marked as a CA's, so issue one with CA:FALSE"
+                }
+                text if text.contains("InvalidContentType") => "; it does not seem to speak TLS",
+                _ => return error,
+            };
+            io::Error::new(error.kind(), format!("{error}{advice}"))
+        })
     }
 }

@@ -102,7 +102,7 @@ impl Scripted {
                     while read_head(&mut socket).await.is_some() {
                         requests.fetch_add(1, SeqCst);
                         match replies.next() {
-                            Some(Some(reply)) => socket.write_all(reply.as_bytes()).await.unwrap(),
+                            Some(Some(reply)) => drop(socket.write_all(reply.as_bytes()).await),
                             Some(None) => break,
                             None => {}
                         }
@@ -278,6 +278,60 @@ async fn more_streams_than_one_http2_connection_carries_all_start() {
         pending.push(proxy.start(get("/sse")).await);
     }
     assert!(soon(join_all(pending)).await.iter().all(|response| response.as_ref().unwrap().status() == 200));
+}
+
+/// An HTTP/2 upstream that echoes bodies. It refuses every third stream unread, and never answers `/hang`.
+async fn refusing_upstream(most_streams: u32) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (addr, count) = (listener.local_addr().unwrap(), Arc::new(AtomicUsize::new(0)));
+    let serve = move |socket, count: Arc<AtomicUsize>| async move {
+        let mut connection = h2::server::Builder::new().max_concurrent_streams(most_streams).handshake(socket).await?;
+        while let Some((mut request, mut respond)) = connection.accept().await.transpose()? {
+            let is_refused = request.uri().path() != "/hang" && count.fetch_add(1, SeqCst) % 3 == 2;
+            tokio::spawn(async move {
+                let data = request.body_mut().data().await.transpose()?.unwrap_or_default();
+                if is_refused {
+                    respond.send_reset(h2::Reason::REFUSED_STREAM);
+                    return Ok(());
+                }
+                let mut body = respond.send_response(Response::new(()), false)?;
+                if request.uri().path() == "/hang" { std::future::pending().await } else { body.send_data(data, true) }
+            });
+        }
+        Ok::<_, h2::Error>(())
+    };
+    tokio::spawn(async move {
+        while let Ok((socket, _)) = listener.accept().await {
+            tokio::spawn(serve(socket, count.clone()));
+        }
+    });
+    addr
+}
+
+#[tokio::test]
+async fn a_post_that_http2_has_not_looked_at_goes_again_and_an_upstreams_stream_limit_is_kept() {
+    let mut proxy = proxy([to("/", &[refusing_upstream(3).await]).http2(true)]);
+    for number in 0..12 {
+        assert_eq!(*call(proxy.clone(), with_body("POST", number.to_string())).await.body(), number.to_string());
+    }
+    let mut streams = Vec::new();
+    for _ in 0..10 {
+        streams.push(soon(proxy.respond(get("/hang"))).await);
+    }
+    assert!(streams.iter().all(|stream| stream.status() == 200));
+}
+
+#[tokio::test]
+async fn neither_a_clients_choice_of_protocol_nor_a_full_pool_counts_against_an_upstream() {
+    let (logs, upstream) = (Logs::capture(), Scripted::start(&[Some(OK); 2]).await);
+    let grpc = request("POST", "/", &[("content-type", "application/grpc")]);
+    assert_eq!(call(proxy([to("/", &[upstream.addr])]), grpc).await.headers()["grpc-status"], "14");
+    let proxy =
+        pooled(to("/", &[upstream.addr]), PoolOptions::default().max_connections(1).post_idle_timeout(Duration::ZERO));
+    for method in ["GET", "POST"] {
+        assert_eq!(call(proxy.clone(), request(method, "/", &[])).await.status(), 200);
+    }
+    assert_eq!(logs.at("WARN").len(), 0);
 }
 
 #[tokio::test]

@@ -34,6 +34,10 @@ struct Limiter {
     shared: Option<Arc<SharedStore>>,
 }
 
+fn name(options: &RateLimitOptions) -> &str {
+    options.name.as_deref().unwrap_or("default")
+}
+
 impl RateLimitLayer {
     /// Checks `options` and makes the layer, which counts in memory.
     pub fn new(options: RateLimitOptions) -> Result<Self, SettingError> {
@@ -48,7 +52,7 @@ impl RateLimitLayer {
         let rule = Rule { limit: options.limit, window: options.window.as_micros() as Micros };
         Ok(Self(Some(Arc::new(Limiter {
             source: Source::new(&options.key)?,
-            policy: Policy::new(&options.name, rule)?,
+            policy: Policy::new(name(&options), rule)?,
             memory: Arc::new(Memory::new(rule, options.max_clients)),
             #[cfg(feature = "redis")]
             shared: None,
@@ -67,12 +71,12 @@ impl RateLimitLayer {
         self.change(|limiter| limiter.source = Source::Closure(Arc::new(key_of)))
     }
 
-    /// Counts in Redis, together with each limit there of the same name.
+    /// Counts in Redis, together with each limit there of the same name and window.
     #[cfg(feature = "redis")]
     #[must_use]
     pub fn redis(self, redis: &crate::Redis) -> Self {
         self.change(|Limiter { options, memory, shared, .. }| {
-            let store = SharedStore::new(redis.with_timeout(options.redis_timeout), &options.name, memory.rule);
+            let store = SharedStore::new(redis.with_timeout(options.redis_timeout), name(options), memory.rule);
             *shared = Some(Arc::new(store));
         })
     }

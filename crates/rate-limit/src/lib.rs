@@ -26,8 +26,8 @@ layer_core::options! {
         pub window: Duration = Duration::from_secs(60),
         /// What tells one client from another.
         pub key: Key = Key::Address,
-        /// The limit's name in headers and in Redis, where limits of one name share their counts.
-        pub name: String = "default",
+        /// The limit's name in headers and in Redis, where limits of one name and window share their counts. None is `default`.
+        pub name: Option<String> = None,
         /// How many clients are kept in memory.
         pub max_clients: usize = 100_000,
         /// How long a request waits for Redis before memory takes over.

@@ -25,7 +25,7 @@ pub(crate) struct SharedStore {
 impl SharedStore {
     pub(crate) fn new(redis: Redis, name: &str, rule: Rule) -> Self {
         Self {
-            key_start: format!("{}:rate:{{{name}:", redis.prefix()),
+            key_start: format!("{}:rate:{{{name}:{}:", redis.prefix(), rule.window / 1000),
             redis,
             rule,
             outage: Outage::new("the rate limit", "each replica limits by itself until it is back"),

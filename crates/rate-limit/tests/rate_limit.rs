@@ -218,7 +218,10 @@ async fn needs_redis_server_replicas_share_one_expiring_key_per_client_on_a_clus
         let ip = format!("192.0.2.{number}");
         assert_eq!(join_all(replicas.iter().map(|layer| admitted(layer, &ip, 30))).await.iter().sum::<usize>(), 20);
     }
-    assert_eq!(cluster.keys().await, (1..=9).map(|n| format!("kit:rate:{{default:192.0.2.{n}}}")).collect::<Vec<_>>());
+    assert_eq!(
+        cluster.keys().await,
+        (1..=9).map(|n| format!("kit:rate:{{default:3600000:192.0.2.{n}}}")).collect::<Vec<_>>()
+    );
     let spaces = cluster.ask_all::<String>(&["INFO", "keyspace"]).await;
     let counts = cluster.ask_all::<u32>(&["DBSIZE"]).await;
     assert!(spaces.iter().zip(counts).all(|(space, keys)| space.contains(&format!("keys={keys},expires={keys},"))));

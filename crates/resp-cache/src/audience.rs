@@ -25,6 +25,18 @@ pub(crate) fn target(uri: &Uri) -> &str {
     uri.path_and_query().map_or("", |target| target.as_str())
 }
 
+/// The key of what `reference` names from the URL of `base`. None if that is on another host.
+pub(crate) fn neighbour(base: &[u8], reference: &str) -> Option<Key> {
+    let (host, from) = str::from_utf8(base).ok()?.rsplit_once(' ')?;
+    let reference = reference.split('#').next().filter(|reference| !reference.is_empty())?;
+    if reference.contains("://") && !reference.starts_with('/') {
+        let url = Uri::try_from(reference).ok().filter(|url| url.authority().is_some_and(|named| named == host))?;
+        return Some(key(host.as_bytes(), target(&url)));
+    }
+    let folder = if reference.starts_with('/') { "" } else { &from[..=from.split('?').next()?.rfind('/')?] };
+    Some(key(host.as_bytes(), &[folder, reference].concat()))
+}
+
 /// A request, as far as the store cares.
 #[derive(Clone, Copy)]
 pub(crate) struct Caller<'a> {

@@ -103,7 +103,12 @@ impl Freshness {
 
     /// Whether it serves a request that has waited for it `since` before it came, even if it was slow to come.
     pub(crate) fn serves_a_waiter(&self, since: Instant) -> bool {
-        self.received >= since && !self.lifetime.is_zero()
+        self.received >= since && !self.is_born_stale()
+    }
+
+    /// Then each request must ask the origin for itself.
+    pub(crate) fn is_born_stale(&self) -> bool {
+        self.lifetime.is_zero()
     }
 
     pub(crate) fn covers_an_error(&self, asked: &Directives, now: Instant) -> bool {

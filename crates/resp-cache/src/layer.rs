@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri, header::*};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, header::*};
 use http_body::Body;
 use layer_core::{BoxError, BoxFuture, Lease, Refusal, ReplyBody, SettingError, Shared, headers::host, release};
 use pin_project_lite::pin_project;
@@ -20,7 +20,7 @@ use tower_service::Service;
 
 use crate::{
     CacheBody, CacheOptions,
-    audience::{Caller, Key, is_known, key, target},
+    audience::{Caller, Key, is_known, key, neighbour, target},
     directives::Directives,
     entry::report,
     fetch::{Fetch, Reply, forwarded, reason},
@@ -190,20 +190,24 @@ struct Passage {
 }
 
 impl Passage {
-    fn end<B>(self, response: Response<B>) -> Response<B> {
-        if let Some((cache, changed)) = self.changed.filter(|_| matches!(response.status().as_u16(), 200..400)) {
+    fn end<B>(mut self, response: Response<B>) -> Response<B> {
+        // After a timeout, the change may have been made all the same.
+        if let Some((cache, changed)) =
+            self.changed.take().filter(|_| matches!(response.status().as_u16(), 200..400 | 504))
+        {
             cache.store.invalidate(&changed);
-            let own_host = changed.split(|byte| *byte == b' ').next().unwrap_or_default();
-            let named =
-                [LOCATION, CONTENT_LOCATION].map(|name| Uri::try_from(response.headers().get(name)?.as_bytes()).ok());
-            for uri in named.iter().flatten() {
-                if uri.authority().is_none_or(|authority| authority.as_str().as_bytes().eq_ignore_ascii_case(own_host))
-                {
-                    cache.store.invalidate(&key(own_host, target(uri)));
-                }
-            }
+            let named = [LOCATION, CONTENT_LOCATION]
+                .map(|name| neighbour(&changed, response.headers().get(name)?.to_str().ok()?));
+            named.iter().flatten().for_each(|key| cache.store.invalidate(key));
         }
         forwarded(response, self.reason, "")
+    }
+}
+
+impl Drop for Passage {
+    /// The change may have been made, though nobody waited to hear of it.
+    fn drop(&mut self) {
+        self.changed.take().inspect(|(cache, changed)| cache.store.invalidate(changed));
     }
 }
 

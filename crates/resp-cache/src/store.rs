@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use crate::{audience::Caller, entry::Entry};
 
 const MAX_VARIANTS: usize = 32;
+const UNSHARED_FOR: Duration = Duration::from_secs(10);
 const CHANGE_COUNTERS: usize = 4096;
 
 #[derive(Clone, Debug, Default)]
@@ -95,6 +96,7 @@ impl Store {
 
     /// An answer from before an invalidation is not stored.
     pub(crate) fn put(&self, key: &[u8], since: Version, entry: Arc<Entry>, outdated: Option<&Arc<Entry>>) {
+        let unshared_until = entry.freshness.is_born_stale().then(|| Instant::now() + UNSHARED_FOR);
         self.change(key, since, |resource| {
             let mut bytes = entry.weight();
             resource.variants.retain(|old| {
@@ -105,17 +107,16 @@ impl Store {
             });
             resource.variants.truncate(MAX_VARIANTS - 1);
             resource.variants.insert(0, entry);
-            resource.unshared_until = None;
+            resource.unshared_until = unshared_until;
         });
     }
 
     /// Notes an answer that could not be stored.
     pub(crate) fn pass(&self, key: &[u8], since: Version, outdated: Option<&Arc<Entry>>, was_awaited: bool) {
-        const REMEMBERED: Duration = Duration::from_secs(10);
         if outdated.is_some() || was_awaited {
             self.change(key, since, |resource| {
                 resource.variants.retain(|old| !outdated.is_some_and(|outdated| Arc::ptr_eq(old, outdated)));
-                resource.unshared_until = was_awaited.then(|| Instant::now() + REMEMBERED);
+                resource.unshared_until = was_awaited.then(|| Instant::now() + UNSHARED_FOR);
             });
         }
     }

@@ -284,6 +284,8 @@ async fn an_unsafe_method_that_succeeds_invalidates() {
         ("POST", "/other", 201, "/", true),
         ("POST", "/other", 201, "http://A/", true),
         ("POST", "/other", 201, "http://b/", false),
+        ("POST", "/other?a/b", 201, "/#top", true),
+        ("PUT", "/", 504, "", true),
     ] {
         site.answers(200, MINUTE);
         let before = site.body(&[("host", "a")]).await;
@@ -291,6 +293,14 @@ async fn an_unsafe_method_that_succeeds_invalidates() {
         site.send(request(method, target, &[("host", "a")])).await;
         assert_eq!(site.body(&[("host", "a")]).await != before, is_invalidated, "{method} {target} {location}");
     }
+
+    let site = Site::new(MINUTE);
+    let cached = async |path| site.send(get(path)).await.into_body();
+    let before = [cached("/").await, cached("/a/item").await];
+    drop(site.service().start(request("PUT", "/", &[])).await);
+    site.answers(201, &[("content-location", "item")]);
+    site.send(request("POST", "/a/new?b/c", &[])).await;
+    assert!(cached("/").await != before[0] && cached("/a/item").await != before[1]);
 
     // Nor is an answer stored that was on its way meanwhile.
     let site = Site::new(MINUTE);
@@ -353,13 +363,15 @@ async fn concurrent_misses_make_one_call_per_answer_that_can_be_shared() {
     assert!(site.calls() == 3 && replies.chunks(3).all(|round| round == &replies[..3]) && replies[1] != replies[2]);
 
     // The waiters go together, and the next ones do not wait at all.
-    let site = slow(&[("cache-control", "private")]);
-    for expected in [4, 2] {
-        let started = Instant::now();
-        join_all((0..20).map(|_| site.get())).await;
-        assert_eq!(started.elapsed().as_secs(), expected);
+    for headers in [&[("cache-control", "private")][..], &[("cache-control", "no-cache"), ("etag", "\"a\"")]] {
+        let site = slow(headers);
+        for expected in [4, 2] {
+            let started = Instant::now();
+            join_all((0..20).map(|_| site.get())).await;
+            assert_eq!(started.elapsed().as_secs(), expected);
+        }
+        assert_eq!(site.calls(), 40);
     }
-    assert_eq!(site.calls(), 40);
 }
 
 #[tokio::test(start_paused = true)]

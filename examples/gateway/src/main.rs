@@ -43,6 +43,7 @@ async fn run(Arguments { flags, command }: Arguments) -> Result<Exit, Exit> {
         .config(|sources| settings::complete(sources, &mut mock_port))
         .build();
     let has_mock = kit.section::<bool>("mock.enable")?;
+    settings::refuse_misplaced_sections(&kit.config()?.current())?;
     match command {
         Some(Command::LogWorker { out }) => {
             let redis = kit.redis()?.cloned();

@@ -2,7 +2,10 @@
 
 use std::{io, net::TcpListener, path::Path};
 
-use kit::{Sources, layered_config::Source};
+use kit::{
+    Exit, Sources,
+    layered_config::{Config, SettingError, Source},
+};
 use serde_json::{Value, json};
 
 const BUNDLED: &str = include_str!("../config/default.json");
@@ -31,4 +34,15 @@ pub(crate) fn complete(sources: Sources, mock_port: &mut Option<io::Result<TcpLi
         sources = sources.defaults(json!({ "mock": { "url": url } }));
     }
     sources
+}
+
+/// A section at the wrong level would only get a warning, and leave the routes open.
+pub(crate) fn refuse_misplaced_sections(config: &Config) -> Result<(), Exit> {
+    let homes = [("auth", "http"), ("rateLimit", "http"), ("identityLimit", "http"), ("routes", "gateway")];
+    match homes.into_iter().find(|(key, _)| config.is_unread(key)) {
+        Some((key, home)) => {
+            Err(Exit::bad_config(config.explain(&SettingError::new(key, format!("it belongs within `{home}`")))))
+        }
+        None => Ok(()),
+    }
 }

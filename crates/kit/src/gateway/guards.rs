@@ -33,9 +33,7 @@ pub(super) struct Limiters<'a> {
 
 impl Limiters<'_> {
     fn make(&mut self, mut options: RateLimitOptions, name: &str) -> Result<RateLimitLayer, SettingError> {
-        if options.name == RateLimitOptions::default().name {
-            options.name = name.into();
-        }
+        options.name.get_or_insert_with(|| name.into());
         let layer = self.redis.into_iter().fold(RateLimitLayer::new(options)?, RateLimitLayer::redis);
         self.made.push(layer.clone());
         Ok(layer)

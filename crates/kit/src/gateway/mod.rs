@@ -79,7 +79,7 @@ impl Gateway {
         let mut limiters = Limiters { redis, made: Vec::new() };
         let (rate_limit, auth, identity_limit) = (Some(&http.rate_limit), Some(&http.auth), Some(&http.identity_limit));
         let general = Sections { key: "http", name: "default", rate_limit, auth, identity_limit };
-        let general = Guards::default().with(&general, &mut limiters)?;
+        let mut general = Guards::default().with(&general, &mut limiters)?;
         let mut routes = Vec::new();
         for (index, route) in settings.routes.iter().enumerate() {
             let sections = Sections {
@@ -102,7 +102,8 @@ impl Gateway {
         let usual = SettingError::header_name("identityHeader", &auth_gate::AuthOptions::default().identity_header)?;
         let stripped = AuthLayer::off().strip(all_auth.clone().flat_map(AuthLayer::stripped).cloned().chain([usual]));
         let credential_headers = all_auth.flat_map(AuthLayer::credentials).cloned().collect();
-        for Route { guards: Guards { auth, .. }, .. } in &mut routes {
+        let with_app = (!routes.is_empty()).then_some(&mut general);
+        for Guards { auth, .. } in routes.iter_mut().map(|route| &mut route.guards).chain(with_app) {
             *auth = Some(auth.take().unwrap_or_else(AuthLayer::off).strip(stripped.stripped().to_vec()));
         }
         Ok(Self {

@@ -69,7 +69,7 @@ async fn needs_redis_server_with_it_down_from_the_start_the_ordinary_log_has_eac
     let (mut redis, upstream) = (RedisServer::start().await, Upstream::start().await);
     redis.kill();
     let config = json!({ "redis": { "url": redis.url() }, "http": { "rateLimit": true }, "gateway": { "routes": [upstream.route("/", json!({}))] } });
-    let running = gateway(&config).ready().await;
+    let running = gateway(&config).env("LOG_LEVEL", "warn,lifecycle=info").ready().await;
     let id = id_of(&running.get("/a").await);
     until(async || running.get("/metrics").await.body().contains("access_log_diverted_total")).await;
     let events = running.terminate().await.events();

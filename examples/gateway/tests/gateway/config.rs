@@ -86,6 +86,7 @@ async fn the_command_line_checks_prints_and_probes() {
         (route(json!({ "rateLimit": by_identity, "identityLimit": by_identity })), "keep one of them"),
         (json!({ "http": { "auth": { "apiKeys": { "shop": "" } } } }), "\"shop\" has an empty secret"),
         (json!({ "http": { "auth": { "require": ["x-api-key"] } } }), "allowUnchecked"),
+        (json!({ "auth": { "apiKeys": {} } }), "belongs within `http`"),
         (json!({ "redis": { "url": "localhost:6379" } }), "write one such as"),
     ] {
         let ended = gateway(&config).args(&["--check-config"]).spawn().ended().await;
