@@ -15,6 +15,7 @@ pub(crate) fn run(suite: &[&str]) -> Result {
     let needed: &[&str] = match suite {
         [] => &["peer-tower", "peer-actix", "gateway", "bench"],
         ["gateway"] => &["gateway", "bench"],
+        ["events"] => &["bench"],
         _ => &PACKAGES,
     };
     needed.iter().try_for_each(|package| shell.run(&format!("cargo build --release --package {package}")))?;

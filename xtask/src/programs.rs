@@ -46,6 +46,13 @@ const REDIS: Program = Program {
 const NGINX: Program =
     Program { name: "nginx", ways: &[Way::Unpack("nginx")], suite: "what uses nginx", advice: "install nginx" };
 
+const NPM: Program = Program {
+    name: "npm",
+    ways: &[Way::Apt("npm")],
+    suite: "the tests of Scalar, Redoc and Swagger UI, and the benchmark of BullMQ",
+    advice: "install Node.js",
+};
+
 /// A test that uses one of these is ignored by default, and has `needs_<program>` in its name.
 pub(crate) const FOR_TESTS: [Program; 5] = [
     REDIS,
@@ -62,15 +69,12 @@ pub(crate) const FOR_TESTS: [Program; 5] = [
         suite: "the browser tests",
         advice: "install Chromium, and put it on the path under that name",
     },
-    Program {
-        name: "npm",
-        ways: &[Way::Apt("npm")],
-        suite: "the tests of Scalar, Redoc and Swagger UI",
-        advice: "install Node.js",
-    },
+    NPM,
 ];
 
-pub(crate) const FOR_BENCHMARKS: [Program; 3] = [
+pub(crate) const FOR_BENCHMARKS: [Program; 5] = [
+    REDIS,
+    NPM,
     NGINX,
     Program { name: "wrk", ways: &[Way::Apt("wrk")], suite: "the benchmarks", advice: "install wrk" },
     Program {

@@ -74,6 +74,12 @@ impl KitBuilder {
         self
     }
 
+    /// Writes the logs to `writer`, such as standard error, in place of standard output.
+    pub fn log_writer(mut self, writer: impl Write + Send + 'static) -> Self {
+        self.logs.steps.push(Box::new(|builder| builder.writer(writer)));
+        self
+    }
+
     /// Adds a `tracing` layer beside the log output, such as an exporter of traces. `log.level` applies to it too.
     pub fn tracing_layer(mut self, layer: impl Layer<Registry> + Send + Sync) -> Self {
         self.logs.layers.push(Box::new(layer));
@@ -102,6 +108,8 @@ impl KitBuilder {
             inspection,
             #[cfg(feature = "api-docs")]
             docs: crate::docs::Docs::new(package),
+            #[cfg(feature = "events")]
+            bus: Default::default(),
             logs,
         }
     }

@@ -42,6 +42,8 @@ pub struct Kit {
     pub(crate) inspection: Option<Inspection>,
     #[cfg(feature = "api-docs")]
     pub(crate) docs: crate::docs::Docs,
+    #[cfg(feature = "events")]
+    pub(crate) bus: std::sync::OnceLock<Result<event_dispatch::Bus, Exit>>,
     /// Last, so that it flushes whatever the other fields log as they drop.
     pub(crate) logs: Option<FlushGuard>,
 }
@@ -230,6 +232,8 @@ impl Kit {
                 Some((limits, app)) => lifecycle.serve_stack(layers.around(&limits, app)).await,
                 None => lifecycle.run().await,
             };
+            #[cfg(feature = "events")]
+            drop(self.bus);
             drop((chores, self.logs));
             Ok(exit)
         })

@@ -8,6 +8,8 @@ mod cli;
 mod compression;
 #[cfg(feature = "api-docs")]
 mod docs;
+#[cfg(feature = "events")]
+mod events;
 #[cfg_attr(not(feature = "gateway"), path = "no_gateway.rs")]
 mod gateway;
 mod kit;
@@ -29,6 +31,8 @@ pub use cond_get;
 pub use cors_glob;
 pub use delay_gate;
 pub use err_envelope::{self, HttpError};
+#[cfg(feature = "events")]
+pub use event_dispatch;
 pub use fixed_route;
 pub use layer_core::task::TaskResult;
 pub use layered_config::{self, Live, Secret, Sources};

@@ -38,6 +38,7 @@ const MISSING_FEATURES: &[(&str, &str)] = &[
     ("http.openapi", "api-docs"),
     #[cfg(not(feature = "api-docs"))]
     ("http.docs", "api-docs"),
+    #[cfg(not(feature = "events"))]
     ("events", "events"),
 ];
 
@@ -50,6 +51,8 @@ pub(crate) struct Settings {
     pub(crate) log: LogOptions,
     pub(crate) metrics: AppMetricsOptions,
     pub(crate) http: Http,
+    #[cfg(feature = "events")]
+    pub(crate) events: event_dispatch::BusOptions,
     #[cfg(feature = "redis")]
     pub(crate) redis: redis_link::RedisOptions,
     #[cfg(feature = "gateway")]
@@ -116,7 +119,11 @@ impl Settings {
             redis: config.get("redis")?,
             #[cfg(feature = "gateway")]
             gateway: config.get("gateway")?,
+            #[cfg(feature = "events")]
+            events: config.get("events")?,
         };
+        #[cfg(feature = "events")]
+        settings.adjust_for_events(config);
         #[cfg(feature = "gateway")]
         settings.adjust_for_gateway(config);
         settings.http.logger.use_dev &=

@@ -108,6 +108,18 @@ impl Metrics {
         self.register_if(|families| families.middleware, |registry| registry.register_collector(collector));
     }
 
+    /// Like [`watch_counter`](Self::watch_counter), for a gauge with one label. Only the first 10,000 of `samples` count.
+    pub fn watch_gauges(
+        &self,
+        name: &'static str,
+        help: &'static str,
+        label: &'static str,
+        samples: impl Fn() -> Vec<(String, f64)> + Send + Sync + 'static,
+    ) {
+        let collector = Sampled::new(move |out| scalar::gauges(out, name, help, label, samples()));
+        self.register_if(|families| families.middleware, |registry| registry.register_collector(collector));
+    }
+
     /// Adds `build_info` to the `process` family.
     pub fn set_build_info(&self, name: &str, version: &str) {
         let info = Info::new([("name", name.to_owned()), ("version", version.to_owned())]);

@@ -38,6 +38,21 @@ pub(crate) fn gauge(
     out.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)
 }
 
+pub(crate) fn gauges(
+    out: &mut DescriptorEncoder<'_>,
+    name: &str,
+    help: &str,
+    label: &str,
+    samples: Vec<(String, f64)>,
+) -> fmt::Result {
+    const MAX_SERIES: usize = 10_000;
+    let mut family = out.encode_descriptor(name, help, None, MetricType::Gauge)?;
+    samples
+        .into_iter()
+        .take(MAX_SERIES)
+        .try_for_each(|(value, sample)| family.encode_family(&[(label, value)])?.encode_gauge(&sample))
+}
+
 /// The encoder appends `_total` to `name`.
 pub(crate) fn counter(
     out: &mut DescriptorEncoder<'_>,

@@ -98,10 +98,15 @@ impl Server {
         Self::run(stack.name, command, port)
     }
 
-    pub(crate) fn run(name: &str, mut command: Command, port: u16) -> Result<Self> {
+    pub(crate) fn run(name: &str, command: Command, port: u16) -> Result<Self> {
+        Self::once(name, command, port, |server| server.get("/svc0/hello").is_ok())
+    }
+
+    /// Starts `command`, and returns once it `is_up`.
+    pub(crate) fn once(name: &str, mut command: Command, port: u16, is_up: impl Fn(&Self) -> bool) -> Result<Self> {
         let server = Self { child: command.spawn()?, port };
         for _ in 0..500 {
-            if server.get("/svc0/hello").is_ok() {
+            if is_up(&server) {
                 return Ok(server);
             }
             sleep(Duration::from_millis(10));

@@ -3,6 +3,7 @@
 //! Each figure comes from a process of its own, since a stack owns its process's subscriber and recorder.
 
 pub mod cases;
+mod events;
 mod gateway;
 pub mod growth;
 pub mod suites;

@@ -22,7 +22,7 @@ const DEFAULT: Stack = Stack { name: "kit, everything on", program: "serve", arg
 
 type Suite = (&'static str, fn() -> Result);
 
-const SUITES: [Suite; 9] = [
+const SUITES: [Suite; 10] = [
     ("sockets", sockets),
     ("process", process),
     ("layers", layers),
@@ -32,13 +32,14 @@ const SUITES: [Suite; 9] = [
     ("growth", growth),
     ("build", build),
     ("gateway", crate::gateway::run),
+    ("events", crate::events::run),
 ];
 
 /// Runs the suite of this name, or all.
 pub fn run(name: Option<&str>) -> Result {
     let mut chosen = SUITES.iter().filter(|(known, _)| name.is_none_or(|name| name == *known)).peekable();
     chosen.peek().ok_or_else(|| format!("the suites are {}", SUITES.map(|(name, _)| name).join(", ")))?;
-    if name != Some("gateway") {
+    if !matches!(name, Some("gateway" | "events")) {
         check_equivalence()?;
     }
     chosen.try_for_each(|(_, suite)| suite())

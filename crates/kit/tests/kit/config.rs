@@ -48,10 +48,10 @@ async fn a_bad_setting_exits_with_2_and_its_full_key() {
 #[tokio::test]
 async fn an_apps_own_sections_are_its_own_and_the_rest_are_warned_of() {
     let logs = Logs::capture();
-    let kit = kit_from(json!({ "ports": [1], "events": ["launch"] }), |sources| sources.assign("colour=red"));
+    let kit = kit_from(json!({ "ports": [1], "talks": ["launch"] }), |sources| sources.assign("colour=red"));
     assert_eq!(kit.section::<Vec<u16>>("ports").unwrap(), [1]);
-    assert_eq!(kit.section::<Vec<String>>("events").unwrap(), ["launch"]);
-    assert_eq!(kit.section::<u8>("events").unwrap_err().code(), 2);
+    assert_eq!(kit.section::<Vec<String>>("talks").unwrap(), ["launch"]);
+    assert_eq!(kit.section::<u8>("talks").unwrap_err().code(), 2);
     assert_eq!(kit.section::<String>("pkg.name").unwrap(), "kit");
     Running::start(kit).await;
     assert!(logs.only("WARN")["message"].as_str().unwrap().contains("`colour` from --set"));
@@ -159,7 +159,7 @@ async fn a_config_with_every_mlabs_koa_key_loads() {
     assert!(logs.at("WARN").is_empty() && logs.at("ERROR").is_empty());
 }
 
-#[cfg(all(feature = "api-docs", feature = "compression", feature = "cli", feature = "gateway"))]
+#[cfg(all(feature = "api-docs", feature = "compression", feature = "cli", feature = "gateway", feature = "events"))]
 #[test]
 fn the_manual_lists_every_key_with_its_default() {
     let manual = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/config.md")).unwrap();

@@ -4,6 +4,8 @@ mod apps;
 mod config;
 #[cfg(feature = "api-docs")]
 mod docs;
+#[cfg(all(feature = "events", feature = "gateway"))]
+mod events;
 mod harness;
 mod order;
 mod preset;
