@@ -140,7 +140,8 @@ pub(crate) trait Broker: Send + Sync {
         most: usize,
     ) -> Step<'a, (Vec<Lease>, bool)>;
 
-    /// Ends leases. None, with nothing done, if a `version` is given and the registry is no longer at it.
+    /// Ends the leases that `instance` still holds; a handler's success counts even if it does not. None,
+    /// with nothing done, if a `version` is given and the registry is no longer at it.
     fn settle<'a>(
         &'a self,
         queue: &'a Queue,

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use ::redis::{Cmd, FromRedisValue, RedisError, Script, ScriptInvocation, ToRedisArgs, cmd};
+use ::redis::{Cmd, FromRedisValue, RedisError, RedisWrite, Script, ScriptInvocation, ToRedisArgs, cmd};
 use redis_link::Redis;
 
 use super::*;
@@ -56,6 +56,14 @@ fn millis(time: Duration) -> u64 {
 fn entry_id(text: &str) -> EntryId {
     let (time, count) = text.split_once('-').unwrap_or_default();
     EntryId(time.parse().unwrap_or_default(), count.parse().unwrap_or_default())
+}
+
+impl ToRedisArgs for EntryId {
+    fn write_redis_args<W: RedisWrite + ?Sized>(&self, out: &mut W) {
+        out.write_arg(
+            [itoa::Buffer::new().format(self.0), "-", itoa::Buffer::new().format(self.1)].concat().as_bytes(),
+        );
+    }
 }
 
 /// An entry's values, in the order that the scripts write them.
@@ -117,6 +125,43 @@ impl OnRedis {
         let mut command: Cmd = cmd(name);
         command.arg(self.key(key)).arg(args);
         Box::pin(async move { command.query_async(&mut self.checked().await?).await.map_err(failure) })
+    }
+}
+
+/// The scripts that end leases.
+impl OnRedis {
+    fn routing(&self, instance: &str, version: &str, fates: &[&(Lease, Fate)]) -> ScriptInvocation<'static> {
+        let ids = || fates.iter().map(|(lease, _)| lease.id);
+        let [first, last] = [ids().min(), ids().max()].map(Option::unwrap_or_default);
+        let mut call = self.prepare(script!(include_str!("lua/route.lua")), (instance, version, first, last));
+        for run in fates.chunk_by(|(a, _), (b, _)| a.record.topic == b.record.topic) {
+            let (Lease { record, .. }, Fate::Routed(queues)) = run[0] else { continue };
+            call.arg((&record.topic, queues.iter().map(|queue| word(WAITING, queue)).collect::<String>(), run.len()));
+            run.iter()
+                .for_each(|(lease, _)| _ = call.arg((lease.id, &lease.record.transaction, &lease.record.json[..])));
+        }
+        call
+    }
+
+    fn handling(&self, queue: &Queue, fates: &[&(Lease, Fate)]) -> ScriptInvocation<'static> {
+        let mut call = self.prepare(script!(include_str!("lua/handled.lua")), (&*queue.0, self.keep_millis));
+        fates.iter().for_each(|(lease, _)| _ = call.arg(lease.id));
+        fates.iter().for_each(|(lease, _)| _ = call.arg([&self.base, "tx:", &lease.record.transaction].concat()));
+        call
+    }
+
+    fn failing(&self, queue: &Queue, instance: &str, fates: &[&(Lease, Fate)]) -> ScriptInvocation<'static> {
+        let header = (&*queue.0, instance, self.keep_millis, self.max_dead_letters);
+        let mut call = self.prepare(script!(include_str!("lua/failed.lua")), header);
+        for (Lease { id, record, attempt, lane }, fate) in fates {
+            let (lane, delay, json, reason) = match fate {
+                Fate::Dead { reason, otherwise } => (*lane, otherwise, &record.json[..], reason.as_str()),
+                Fate::Retry(delay) => (Lane::Retries, delay, &[][..], ""),
+                _ => continue,
+            };
+            call.arg((id, lane.name(), millis(*delay), &record.transaction, &record.topic, json, attempt, reason));
+        }
+        call
     }
 }
 
@@ -267,36 +312,33 @@ impl Broker for OnRedis {
         version: Option<&'a str>,
         fates: &'a [(Lease, Fate)],
     ) -> Step<'a, Option<Vec<Settled>>> {
-        let ids = || fates.iter().map(|(lease, _)| lease.id);
-        let [first, last] = [ids().min(), ids().max()].map(|id| id.unwrap_or_default().to_string());
-        let header =
-            (&*queue.0, instance, version.unwrap_or("*"), first, last, self.keep_millis, self.max_dead_letters);
-        let mut call = self.prepare(script!(include_str!("lua/settle.lua")), header);
-        for (Lease { id, record, attempt, lane }, fate) in fates {
-            let (call, event) = (call.arg((id.to_string(), &record.transaction)), (&record.topic, &record.json[..]));
-            match fate {
-                Fate::Handled => call.arg("handled"),
-                Fate::Retry(delay) => call.arg(("retry", millis(*delay))),
-                Fate::Routed(queues) => {
-                    call.arg(("routed", event, queues.iter().map(|queue| word(WAITING, queue)).collect::<String>()))
-                }
-                Fate::Dead { reason, otherwise } => {
-                    call.arg(("dead", event, reason, attempt, lane.name(), millis(*otherwise)))
-                }
-            };
-        }
-        let settled = |code: i64| match code {
-            0 => Settled::Done,
-            1 => Settled::NotOurs,
-            _ => Settled::NoRoomForDeadLetter,
+        let kind = |fate: &Fate| match fate {
+            Fate::Routed(_) => 0,
+            Fate::Handled => 1,
+            Fate::Retry(_) | Fate::Dead { .. } => 2,
         };
         Box::pin(async move {
-            Ok(self.run::<Option<Vec<i64>>>(call).await?.map(|codes| codes.into_iter().map(settled).collect()))
+            let mut settled = vec![Settled::Done; fates.len()];
+            // Routing first, since only that can find the registry changed.
+            for step in 0..3 {
+                let (places, part): (Vec<_>, Vec<_>) =
+                    fates.iter().enumerate().filter(|(_, (_, fate))| kind(fate) == step).unzip();
+                let call = match step {
+                    _ if part.is_empty() => continue,
+                    0 => self.routing(instance, version.unwrap_or_default(), &part),
+                    1 => self.handling(queue, &part),
+                    _ => self.failing(queue, instance, &part),
+                };
+                let Some(codes) = self.run::<Option<Vec<i64>>>(call).await? else { return Ok(None) };
+                for (place, code) in places.into_iter().zip(codes).filter(|(_, code)| *code != 0) {
+                    settled[place] = if code == 1 { Settled::NotOurs } else { Settled::NoRoomForDeadLetter };
+                }
+            }
+            Ok(Some(settled))
         })
     }
 
     fn reclaim<'a>(&'a self, queue: &'a Queue, instance: &'a str, held: &'a [EntryId]) -> Step<'a, ()> {
-        let held: Vec<_> = held.iter().map(EntryId::to_string).collect();
         self.run(
             self.prepare(script!(include_str!("lua/reclaim.lua")), (&*queue.0, instance, FIRST_LONE_ATTEMPT, held)),
         )
@@ -336,9 +378,8 @@ impl Broker for OnRedis {
     }
 
     fn unbury<'a>(&'a self, id: EntryId, to: Option<&'a Queue>) -> Step<'a, bool> {
-        self.run(self.prepare(
-            script!(include_str!("lua/unbury.lua")),
-            (id.to_string(), to.map_or("", |to| &to.0), self.keep_millis),
-        ))
+        self.run(
+            self.prepare(script!(include_str!("lua/unbury.lua")), (id, to.map_or("", |to| &to.0), self.keep_millis)),
+        )
     }
 }

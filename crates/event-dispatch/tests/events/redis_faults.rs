@@ -142,9 +142,9 @@ async fn needs_redis_server_a_lost_reply_to_any_step_loses_nothing_and_repeats_n
     let steps = [
         ("\"operation\"", ":0\r\n"),
         (":intake", "\"operation\""),
-        ("routed", ":0\r\n"),
+        ("?inbox:mail", ":0\r\n"),
         (":inbox:mail", "\"operation\""),
-        ("handled", ":0\r\n"),
+        (":tx:shop", ":0\r\n"),
     ];
     for (id, step) in steps.into_iter().enumerate() {
         *saboteur.plan.lock().unwrap() = Some(step);

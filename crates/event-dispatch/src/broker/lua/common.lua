@@ -12,8 +12,8 @@ local function is_at(version)
   return (call('HGET', registry, 'version') or '') == version
 end
 
-local function push(queue, transaction, topic, json)
-  call('XADD', base .. queue, '*', 't', transaction, 'n', topic, 'e', json)
+local function push(stream, transaction, topic, json)
+  call('XADD', stream, '*', 't', transaction, 'n', topic, 'e', json)
 end
 
 local function count_in_intake(topic, change)
@@ -32,7 +32,7 @@ end
 -- Copies an entry that has the fields t, n and e to another queue, or with none notes that it is discarded.
 local function carry(fields, old, to, keep)
   local key = base .. 'tx:' .. fields[2]
-  if to ~= '' then push(to, fields[2], fields[4], fields[6]) end
+  if to ~= '' then push(base .. to, fields[2], fields[4], fields[6]) end
   if to == 'intake' then count_in_intake(fields[4], 1) end
   reword(key, call('GET', key), old, to ~= '' and '?' .. to .. ' ' or '-' .. old:sub(2), keep)
 end

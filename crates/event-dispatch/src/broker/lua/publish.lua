@@ -23,23 +23,24 @@ for _, limits in pairs(limits_of) do
   for _, number in ipairs(limits_of_all) do table.insert(limits, number) end
 end
 
-local keys, results, marks, added, is_new = {}, {}, {}, {}, {}
-for at = 3, #ARGV, 3 do keys[at / 3] = base .. 'tx:' .. ARGV[at] end
-for index, known in ipairs(call('MGET', unpack(keys))) do
+local intake, tx, count = base .. 'intake', base .. 'tx:', (#ARGV - 2) / 3
+local keys, marks, added, is_new, stored = {}, {}, {}, {}, 0
+for index = 1, count do keys[index] = tx .. ARGV[index * 3] end
+local results = call('MGET', unpack(keys))
+for index = 1, count do
   local key, topic = keys[index], ARGV[index * 3 + 1]
-  local limits, result = limits_of[topic], (known or is_new[key]) and -1 or 0
+  local limits, result = limits_of[topic], (results[index] or is_new[key]) and -1 or 0
   for at = 1, #limits do
     if result == 0 and room[limits[at]] <= 0 then result = limits[at] end
   end
   if result == 0 then
-    push('intake', ARGV[index * 3], topic, ARGV[index * 3 + 2])
+    push(intake, ARGV[index * 3], topic, ARGV[index * 3 + 2])
     for at = 1, #limits do room[limits[at]] = room[limits[at]] - 1 end
-    is_new[key], added[topic] = true, (added[topic] or 0) + 1
-    marks[#marks + 1] = key
-    marks[#marks + 1] = '?intake '
+    stored, is_new[key], added[topic] = stored + 1, true, (added[topic] or 0) + 1
+    marks[stored * 2 - 1], marks[stored * 2] = key, '?intake '
   end
   results[index] = result
 end
-if #marks > 0 then call('MSET', unpack(marks)) end
+if stored > 0 then call('MSET', unpack(marks)) end
 for topic, count in pairs(added) do count_in_intake(topic, count) end
 return results

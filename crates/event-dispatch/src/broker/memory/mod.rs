@@ -214,10 +214,13 @@ impl Broker for Memory {
         version: Option<&'a str>,
         fates: &'a [(Lease, Fate)],
     ) -> Step<'a, Option<Vec<Settled>>> {
-        let settle = |store: &mut Store, (lease, fate): &(Lease, Fate)| match store.entries(queue).owners.get(&lease.id)
-        {
-            Some(owner) if &**owner == instance => self.settle_one(store, queue, lease, fate),
-            _ => Settled::NotOurs,
+        let settle = |store: &mut Store, (lease, fate): &(Lease, Fate)| {
+            let entries = store.entries(queue);
+            let may_settle = match fate {
+                Fate::Handled => entries.all.contains_key(&lease.id),
+                _ => entries.owners.get(&lease.id).is_some_and(|owner| &**owner == instance),
+            };
+            if may_settle { self.settle_one(store, queue, lease, fate) } else { Settled::NotOurs }
         };
         self.adding(|store| {
             version
