@@ -140,6 +140,8 @@ async fn needs_redis_server_what_redis_cannot_take_goes_to_the_ordinary_log() {
             length(&server.url()).await > 0
         })
         .await;
+        // Or a record that still waits would show in the next round's log.
+        log.flush().await;
     }
 }
 

@@ -37,10 +37,10 @@ pub(crate) struct Shared {
 
 impl Bus {
     /// Checks `options`, and connects to nothing yet. It needs `redis`, unless `options` choose memory by name.
-    pub fn new(options: BusOptions, redis: Option<&Redis>) -> Result<Self, SettingError> {
+    pub fn new<'a>(options: BusOptions, redis: impl Into<Option<&'a Redis>>) -> Result<Self, SettingError> {
         options.check()?;
         options.prefix.as_deref().map(RedisOptions::check_prefix).transpose()?;
-        let broker: Arc<dyn Broker> = match (options.broker, redis) {
+        let broker: Arc<dyn Broker> = match (options.broker, redis.into()) {
             (Some(BrokerKind::Memory), _) => Arc::new(Memory::new(&options)),
             (_, Some(redis)) => Arc::new(OnRedis::new(redis, &options)),
             (_, None) => {

@@ -20,7 +20,7 @@ use tracing::{Instrument, Span};
 
 use crate::{
     Bus, Error, Event,
-    broker::{EntryId, Fate, Lease},
+    broker::{EntryId, Fate, Lane, Lease},
     instance::Instance,
     names::{self, Queue},
     reader::Reader,
@@ -31,8 +31,13 @@ use crate::{
 /// What a [`Consumer`] runs: any `Clone + Send` tower service of events. [`handler`] makes one of a function.
 ///
 /// Success acknowledges the event. An error, a panic or a timeout brings it back later.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a handler of events",
+    note = "wrap a function in `handler(..)`; a tower service must take an `Event`, and be `Clone + Send`"
+)]
 pub trait Handler: Service<Event, Error: Into<BoxError> + Send, Future: Send> + Clone + Send + 'static {}
 
+#[diagnostic::do_not_recommend]
 impl<S: Service<Event, Error: Into<BoxError> + Send, Future: Send> + Clone + Send + 'static> Handler for S {}
 
 /// Makes a [`Handler`] of an async function, in which `?` works on any error. It is cloned for each event, with
@@ -126,21 +131,21 @@ impl Consumer {
             self.subscriptions().into_iter().chain(own.iter().map(|own| (queue_field(own), LIVE))).collect();
 
         // The service's inbox has what came while no instance ran, and what others have left.
+        instance.queues = own.into_iter().chain([Queue::inbox(&self.service)]).collect();
         let running = Arc::new(Semaphore::new(self.concurrency));
-        let inboxes = own.into_iter().chain([Queue::inbox(&self.service)]);
-        let serving: Vec<_> =
-            inboxes.map(|inbox| self.serve(&instance, inbox, handler.clone(), running.clone())).collect();
+        let serve = |inbox| self.serve(&instance, inbox, handler.clone(), running.clone());
+        let serving: Vec<_> = instance.queues.iter().map(serve).collect();
         instance.run(stop, async { futures_util::future::try_join_all(serving).await.map(drop) }).await
     }
 
     async fn serve(
         &self,
         instance: &Instance,
-        inbox: Queue,
+        inbox: &Queue,
         handler: impl Handler,
         running: Arc<Semaphore>,
     ) -> Result<(), Error> {
-        let (bus, inbox) = (&self.bus.shared, &inbox);
+        let bus = &self.bus.shared;
         // A place is taken from before an entry is leased until it is settled.
         let (places, held) = (&Semaphore::new(self.concurrency), &Mutex::new(HashSet::<EntryId>::new()));
         let (report_end, mut ends) = mpsc::unbounded_channel::<Ended>();
@@ -158,9 +163,15 @@ impl Consumer {
                 held.lock().extend(leases.iter().map(|lease| lease.id));
                 while tasks.try_join_next().is_some() {}
                 for lease in leases {
-                    let ending = attempt(self.bus.clone(), inbox.clone(), lease, handler.clone(), running.clone());
+                    // A suspect also keeps out the events of the instance's other inbox.
+                    let share = if lease.lane == Lane::Suspects { self.concurrency as u32 } else { 1 };
+                    let turn = running.clone().acquire_many_owned(share);
+                    let ending = attempt(self.bus.clone(), inbox.clone(), lease, handler.clone());
                     let report_end = report_end.clone();
-                    tasks.spawn(async move { drop(report_end.send(ending.await)) });
+                    tasks.spawn(async move {
+                        let _turn = turn.await;
+                        let _ = report_end.send(ending.await);
+                    });
                 }
             }
             while tasks.join_next().await.is_some() {}
@@ -184,7 +195,7 @@ impl Consumer {
     }
 }
 
-async fn attempt<H: Handler>(bus: Bus, inbox: Queue, lease: Lease, handler: H, running: Arc<Semaphore>) -> Ended {
+async fn attempt<H: Handler>(bus: Bus, inbox: Queue, lease: Lease, handler: H) -> Ended {
     let options = &bus.shared.options;
     let event = match lease.open(options).map_err(|refused| *refused) {
         Ok(event) => event,
@@ -193,7 +204,6 @@ async fn attempt<H: Handler>(bus: Bus, inbox: Queue, lease: Lease, handler: H, r
         }
     };
     let span = report::span(Some(&event), &lease, &[inbox]);
-    let _running = running.acquire().await;
     let handling = task::run(async || ReadyThenCall::new(handler, event).await.map(drop).map_err(Into::into));
     let result = timeout(options.handler_timeout, handling).instrument(span.clone()).await;
     let failure = result.unwrap_or(Err(Failure::TimedOut(options.handler_timeout))).err();

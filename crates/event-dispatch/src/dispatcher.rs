@@ -30,7 +30,8 @@ impl Bus {
 impl Dispatcher {
     /// Routes until `stop`. It waits out any outage, and fails only if the broker is [unfit](Error::Unfit).
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let (instance, intake) = (Instance::new(&self.bus.shared, SERVICE), Queue::intake());
+        let (mut instance, intake) = (Instance::new(&self.bus.shared, SERVICE), Queue::intake());
+        instance.queues.push(intake.clone());
         let work = async {
             let mut reader = Reader::new(&instance, &intake);
             while !instance.halt.is_cancelled() {
@@ -51,7 +52,7 @@ impl Dispatcher {
             |refused| *refused,
             |event| match self.schemas.validate(&event) {
                 Ok(()) => (Some(event), Fate::Routed(Arc::default())),
-                Err(error) => (Some(event), Fate::dead(&error.to_string(), options)),
+                Err(error) => (Some(event), lease.dead(&error.to_string(), options)),
             },
         );
         (event, (lease, fate))

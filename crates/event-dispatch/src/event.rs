@@ -9,7 +9,7 @@ use crate::{Error, Violation, names};
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Event {
-    /// A publisher's events with the same id are one event. It has 1 to 128 visible ASCII characters.
+    /// A publisher's events with the same id are one event, whatever their names. It has 1 to 128 visible ASCII characters.
     pub id: String,
     /// What it is about, such as `order`. Services subscribe to that, in any case.
     pub name: String,
@@ -49,6 +49,24 @@ struct Written {
     _from: Option<IgnoredAny>,
 }
 
+impl Written {
+    fn read(json: &[u8]) -> Result<Self, Violation> {
+        // serde would take the fields by position.
+        if json.trim_ascii_start().starts_with(b"[") {
+            return Err(Violation::new("", "shape", "expected one object, found a list"));
+        }
+        serde_json::from_slice(json).map_err(|error| {
+            if !error.is_data() {
+                return Violation::new("", "json", error);
+            }
+            // Following the path costs time, so only a second reading does that.
+            let traced = serde_path_to_error::deserialize::<_, Self>(&mut serde_json::Deserializer::from_slice(json));
+            let pointer = traced.err().map(|traced| traced.path().iter().map(|field| format!("/{field}")).collect());
+            Violation::new(pointer.unwrap_or_else(String::new), "shape", error)
+        })
+    }
+}
+
 fn new_id() -> String {
     uuid::Uuid::new_v4().hyphenated().encode_lower(&mut [0; 36]).to_owned()
 }
@@ -82,8 +100,7 @@ impl Event {
 
     /// Reads an object of `name`, `operation` and `data`, and optionally `id`, `scope`, `metadata` and `requestId`.
     pub fn from_json(json: &[u8]) -> Result<Self, Error> {
-        let Written { id, name, operation, data, scope, metadata, request_id, .. } = serde_json::from_slice(json)
-            .map_err(|error| Violation::new("", if error.is_data() { "shape" } else { "json" }, error))?;
+        let Written { id, name, operation, data, scope, metadata, request_id, .. } = Written::read(json)?;
         Ok(Self {
             id: id.unwrap_or_else(new_id),
             name,

@@ -10,7 +10,7 @@ use crate::{
     Error,
     bus::Shared,
     names::{Queue, service_of},
-    registry::{GONE, LIVE, PARKED, queue_field},
+    registry::{GONE, LIVE, PARKED, RECOVERING, queue_field, service_field},
 };
 
 pub(crate) struct Instance {
@@ -19,6 +19,8 @@ pub(crate) struct Instance {
     pub(crate) name: String,
     /// What it keeps in the registry.
     pub(crate) fields: Vec<(String, &'static str)>,
+    /// What it leases from.
+    pub(crate) queues: Vec<Queue>,
     /// Fires when it is to take no more work.
     pub(crate) halt: CancellationToken,
     /// Since when its own pings have gone through.
@@ -32,6 +34,7 @@ impl Instance {
             bus: bus.clone(),
             name,
             fields: Vec::new(),
+            queues: Vec::new(),
             halt: CancellationToken::new(),
             in_touch_since: Mutex::default(),
         }
@@ -79,6 +82,9 @@ impl Instance {
     }
 
     async fn leave(&self) -> Result<(), Error> {
+        for queue in &self.queues {
+            self.bus.broker.reclaim(queue, &self.name, &[]).await?;
+        }
         self.bus.broker.remove_instances(std::slice::from_ref(&self.name)).await?;
         self.sweep(Duration::MAX).await
     }
@@ -88,7 +94,16 @@ impl Instance {
         self.bus.broker.ping(&self.name).await?;
         let registry = self.bus.reload_registry().await?;
         let is_missing = |(field, _): &(String, _)| registry.fields.get(field).is_none_or(|value| value == GONE);
-        if self.fields.iter().any(is_missing) { self.join().await } else { Ok(()) }
+        if !self.fields.iter().any(is_missing) {
+            return Ok(());
+        }
+        let mut fields = self.fields.clone();
+        if !registry.fields.contains_key(&service_field(service_of(&self.name))) {
+            // The other services may be missing too, and would miss what is routed before their next ping.
+            tracing::warn!(instance = self.name, "the broker has lost this service's subscriptions; registering again");
+            fields.push((RECOVERING.into(), "1"));
+        }
+        self.bus.broker.edit_registry(&fields).await
     }
 
     async fn keep_pinging(&self) -> Result<Infallible, Error> {
@@ -105,12 +120,18 @@ impl Instance {
     }
 
     async fn keep_sweeping(&self) -> Result<Infallible, Error> {
-        let options = &self.bus.options;
+        const PINGS_TO_RECOVER: u32 = 6;
+        let (options, mut recovering_since) = (&self.bus.options, None::<Instant>);
         loop {
             // After an outage everyone looks idle, until they have had time to ping.
             let may_judge =
                 self.in_touch_since.lock().is_some_and(|since| since.elapsed() >= 2 * options.ping_interval);
-            self.bus.note(self.sweep(if may_judge { options.idle_time } else { Duration::MAX }).await)?;
+            let swept = self.bus.note(self.sweep(if may_judge { options.idle_time } else { Duration::MAX }).await)?;
+            let is_recovering = swept.is_some() && self.bus.registry().is_recovering();
+            recovering_since = is_recovering.then(|| recovering_since.unwrap_or_else(Instant::now));
+            if recovering_since.take_if(|since| since.elapsed() >= PINGS_TO_RECOVER * options.ping_interval).is_some() {
+                self.bus.note(self.bus.broker.edit_registry(&[(RECOVERING.into(), "")]).await)?;
+            }
             sleep(options.check_last_activity_interval).await;
         }
     }
@@ -119,10 +140,13 @@ impl Instance {
     async fn sweep(&self, idle: Duration) -> Result<(), Error> {
         // In this order, since an instance pings before it registers.
         let (broker, registry) = (&self.bus.broker, self.bus.reload_registry().await?);
-        let (evicted, alive) = broker.instances(idle).await?;
-        evicted
-            .iter()
-            .for_each(|instance| tracing::warn!(instance, "evicted a silent instance; its events are handed on"));
+        let (silent, alive) = broker.instances(idle).await?;
+        if !silent.is_empty() {
+            broker.remove_instances(&silent).await?;
+        }
+        for instance in silent {
+            tracing::warn!(instance, "evicted a silent instance; its events are handed on");
+        }
 
         let is_orphan = |inbox: &Queue| !alive.iter().any(|instance| Some(&**instance) == inbox.owner());
         let orphans: Vec<_> = registry.queues(LIVE).filter(is_orphan).collect();
@@ -133,9 +157,10 @@ impl Instance {
             let shared = Queue::inbox(service_of(inbox.owner().unwrap_or_default()));
             while broker.shift(&inbox, Some(&shared), GONE).await? > 0 {}
         }
-        let is_wanted = |parked: &Queue| parked.parked_topic().is_some_and(|topic| registry.has_subscriber(topic));
-        for parked in registry.queues(PARKED).filter(is_wanted) {
-            while broker.shift(&parked, Some(&Queue::intake()), PARKED).await? > 0 {}
+        // As last seen, or with its subscriber gone meanwhile, they would go round for ever.
+        let is_wanted = |parked: &Queue| parked.parked_topic().is_some_and(|it| self.bus.registry().has_subscriber(it));
+        for parked in registry.queues(PARKED) {
+            while is_wanted(&parked) && broker.shift(&parked, Some(&Queue::intake()), PARKED).await? > 0 {}
         }
         Ok(())
     }

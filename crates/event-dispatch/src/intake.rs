@@ -25,7 +25,7 @@ use crate::{Bus, Error, Event, Schemas, publisher::Casts};
 ///
 /// | Status | Means |
 /// |---|---|
-/// | 202 | It is stored. The body has its `id` and its `transaction` |
+/// | 202 | It is stored. The body has its `id`, its `transaction`, and whether that `wasKnown` |
 /// | 422 | `data.violations` lists each `pointer`, `rule` and `message` |
 /// | 400, 413, 415 | It is not JSON, is over 1 MiB, or does not say `application/json` |
 /// | 401, 403 | The caller has no identity, or does not cast this name |
@@ -88,7 +88,8 @@ impl Intake {
                 .or(any.as_ref())
                 .ok_or_else(|| Error::NotCast(layer_core::clip(&event.name, 64).into()))?;
             let receipt = self.bus.publish(event, casts, Some(&self.schemas)).await?;
-            Ok(reply(StatusCode::ACCEPTED, JSON, json!({ "id": id, "transaction": receipt.transaction }).to_string()))
+            let body = json!({ "id": id, "transaction": receipt.transaction, "wasKnown": receipt.was_known });
+            Ok(reply(StatusCode::ACCEPTED, JSON, body.to_string()))
         };
         published.await.unwrap_or_else(|error| explain(&error))
     }

@@ -26,7 +26,7 @@ pub use dispatcher::Dispatcher;
 pub use error::{Error, Violation};
 pub use event::Event;
 pub use intake::Intake;
-pub use layer_core::{BoxError, SettingError};
+pub use layer_core::{BoxError, Identity, SettingError};
 pub use operations::{Backlog, DeadLetter, DeadLetters, ServiceStatus, Status};
 pub use options::{BrokerKind, BusOptions};
 pub use publisher::{Publisher, Receipt};

@@ -64,7 +64,7 @@ impl Queue {
 impl fmt::Display for Queue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.owner(), self.parked_topic()) {
-            (Some(owner), _) => write!(f, "the inbox of {owner:?}"),
+            (Some(owner), _) => write!(f, "the backlog of {owner:?}, in its inbox and in the intake,"),
             (_, Some(topic)) => write!(f, "the backlog of {topic:?}, which has no subscriber,"),
             _ => f.write_str("the intake, which waits for a dispatcher,"),
         }

@@ -29,7 +29,7 @@ pub struct Backlog {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Status {
-    /// How many dispatchers run.
+    /// How many dispatchers have pinged within `idle_time`.
     pub dispatchers: usize,
     /// What waits for one.
     pub intake: Backlog,
@@ -59,7 +59,7 @@ pub struct ServiceStatus {
     pub subscribes: Vec<String>,
     /// The names that it casts.
     pub casts: Vec<String>,
-    /// How many consumers run, or have not been evicted yet.
+    /// How many consumers have pinged within `idle_time`.
     pub instances: usize,
     /// What waits for it.
     pub backlog: Backlog,
@@ -128,7 +128,7 @@ impl Bus {
         for (service, casts) in registry.under("casts:") {
             entry(&mut status, service).casts = casts.split(',').map(Into::into).collect();
         }
-        for instance in self.shared.broker.instances(Duration::MAX).await?.1 {
+        for instance in self.shared.broker.instances(self.shared.options.idle_time).await?.1 {
             match service_of(&instance) {
                 dispatcher::SERVICE => status.dispatchers += 1,
                 service => entry(&mut status, service).instances += 1,

@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio::{
-    sync::oneshot,
+    sync::{OwnedSemaphorePermit, Semaphore, oneshot},
     time::{Instant, sleep, timeout_at},
 };
 
@@ -18,14 +18,23 @@ use crate::{
 };
 
 const MAX_WAITING: usize = 10_000;
+const MAX_WAITING_BYTES: usize = 256 * 1024 * 1024;
 const BATCH_EVENTS: usize = 256;
 const BATCH_BYTES: usize = 1024 * 1024;
 
 /// Whether the event was stored before.
 type Outcome = Result<bool, Error>;
 
-#[derive(Default)]
-pub(crate) struct Outbox(Mutex<Waiting>);
+pub(crate) struct Outbox {
+    waiting: Mutex<Waiting>,
+    free_bytes: Arc<Semaphore>,
+}
+
+impl Default for Outbox {
+    fn default() -> Self {
+        Self { waiting: Mutex::default(), free_bytes: Arc::new(Semaphore::new(MAX_WAITING_BYTES)) }
+    }
+}
 
 #[derive(Default)]
 struct Waiting {
@@ -36,6 +45,7 @@ struct Waiting {
 struct Caller {
     deadline: Instant,
     outcome: oneshot::Sender<Outcome>,
+    _room: OwnedSemaphorePermit,
 }
 
 /// Lets another task take over, even if this one is dropped with its runtime.
@@ -43,18 +53,20 @@ struct Sender(Option<Arc<Shared>>);
 
 impl Drop for Sender {
     fn drop(&mut self) {
-        self.0.as_ref().inspect(|bus| *bus.outbox.0.lock() = Waiting::default());
+        self.0.as_ref().inspect(|bus| *bus.outbox.waiting.lock() = Waiting::default());
     }
 }
 
 pub(crate) async fn store(bus: &Arc<Shared>, record: Record) -> Outcome {
     let (outcome, told) = oneshot::channel();
     let needs_sender = {
-        let mut waiting = bus.outbox.0.lock();
-        if waiting.events.len() >= MAX_WAITING {
-            return Err(Error::Full("this process's queue of 10,000 events for the broker".into()));
-        }
-        waiting.events.push_back((record, Caller { deadline: Instant::now() + bus.options.publish_timeout, outcome }));
+        let mut waiting = bus.outbox.waiting.lock();
+        let room = bus.outbox.free_bytes.clone().try_acquire_many_owned(record.json.len() as u32).ok();
+        let Some(_room) = room.filter(|_| waiting.events.len() < MAX_WAITING) else {
+            return Err(Error::Full("this process's queue for the broker, of 10,000 events and 256 MiB,".into()));
+        };
+        let deadline = Instant::now() + bus.options.publish_timeout;
+        waiting.events.push_back((record, Caller { deadline, outcome, _room }));
         !std::mem::replace(&mut waiting.has_sender, true)
     };
     if needs_sender {
@@ -84,10 +96,14 @@ impl Sender {
                         .into_iter()
                         .zip(callers)
                         .rev()
-                        .for_each(|event| bus.outbox.0.lock().events.push_front(event));
+                        .for_each(|event| bus.outbox.waiting.lock().events.push_front(event));
                     sleep(PAUSE).await;
-                    while let Some((_, late)) =
-                        bus.outbox.0.lock().events.pop_front_if(|(_, caller)| caller.deadline <= Instant::now() + PAUSE)
+                    while let Some((_, late)) = bus
+                        .outbox
+                        .waiting
+                        .lock()
+                        .events
+                        .pop_front_if(|(_, caller)| caller.deadline <= Instant::now() + PAUSE)
                     {
                         let _ = late.outcome.send(Err(failure.clone()));
                     }
@@ -98,7 +114,7 @@ impl Sender {
 
     /// With none left, this sender's turn is over.
     fn next_batch(&mut self, bus: &Shared) -> (Vec<Record>, Vec<Caller>) {
-        let (mut waiting, mut bytes) = (bus.outbox.0.lock(), 0);
+        let (mut waiting, mut bytes) = (bus.outbox.waiting.lock(), 0);
         let count = waiting.events.iter().take(BATCH_EVENTS).take_while(|(record, _)| {
             let has_room = bytes < BATCH_BYTES;
             bytes += record.json.len();

@@ -80,26 +80,23 @@ impl Lease {
 
     /// The event, or why it is not to be tried again, with as much of it as can be read.
     pub(crate) fn open(&self, options: &BusOptions) -> Result<Event, Box<(Option<Event>, Fate)>> {
-        let event = self.event().map_err(|error| Box::new((None, Fate::dead(&error.to_string(), options))))?;
+        let event = self.event().map_err(|error| Box::new((None, self.dead(&error.to_string(), options))))?;
         if self.lane == Lane::Suspects && self.attempt > options.max_attempts.max(FIRST_LONE_ATTEMPT) {
-            return Err(Box::new((Some(event), Fate::dead("the process that had it died, time after time", options))));
+            return Err(Box::new((Some(event), self.dead("the process that had it died, time after time", options))));
         }
         Ok(event)
     }
 
     /// After its handler has failed.
     pub(crate) fn failed(&self, reason: &str, options: &BusOptions) -> Fate {
-        if self.attempt >= options.max_attempts {
-            return Fate::dead(reason, options);
-        }
-        Fate::Retry(
-            options.retry_delay.saturating_mul(2_u32.saturating_pow(self.attempt - 1)).min(options.max_retry_delay),
-        )
+        if self.attempt >= options.max_attempts { self.dead(reason, options) } else { Fate::Retry(self.delay(options)) }
     }
-}
 
-impl Fate {
-    pub(crate) fn dead(reason: &str, options: &BusOptions) -> Self {
-        Self::Dead { reason: layer_core::clip(reason, 4096).into(), otherwise: options.max_retry_delay }
+    pub(crate) fn dead(&self, reason: &str, options: &BusOptions) -> Fate {
+        Fate::Dead { reason: layer_core::clip(reason, 4096).into(), otherwise: self.delay(options) }
+    }
+
+    fn delay(&self, options: &BusOptions) -> Duration {
+        options.retry_delay.saturating_mul(2_u32.saturating_pow(self.attempt - 1)).min(options.max_retry_delay)
     }
 }

@@ -16,6 +16,9 @@ pub(crate) const LIVE: &str = "live";
 pub(crate) const GONE: &str = "gone";
 pub(crate) const PARKED: &str = "parked";
 
+/// While this field is set, the services are registering again after a loss of data, and every event is parked.
+pub(crate) const RECOVERING: &str = "recovering";
+
 pub(crate) fn subscription_field(service: &str, topic: &str) -> String {
     format!("sub:{service}:{topic}")
 }
@@ -46,7 +49,7 @@ impl Registry {
         let mut registry = Self { fields, ..Self::default() };
         let live: Vec<_> = registry.queues(LIVE).collect();
         let (mut targets, mut sources) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
-        for (service, topic, mode) in registry.subscriptions() {
+        for (service, topic, mode) in registry.subscriptions().filter(|_| !registry.is_recovering()) {
             let mut inboxes: Vec<_> = live
                 .iter()
                 .filter(|inbox| mode == EVERY_INSTANCE && inbox.service() == Some(service))
@@ -66,6 +69,10 @@ impl Registry {
     /// It changes with each edit, so that the broker can refuse what was planned from an older registry.
     pub(crate) fn version(&self) -> &str {
         self.fields.get("version").map_or("", String::as_str)
+    }
+
+    pub(crate) fn is_recovering(&self) -> bool {
+        self.fields.contains_key(RECOVERING)
     }
 
     /// The rest of each field's name that has this start, and its value.
@@ -95,10 +102,11 @@ impl Registry {
     pub(crate) fn limits(&self, topics: &BTreeSet<&str>, max_backlog: u64) -> Vec<Limit> {
         let mut limits = BTreeMap::new();
         for topic in topics {
-            for queue in self.targets(topic).iter() {
-                limits
-                    .entry(queue.clone())
-                    .or_insert_with(|| self.sources.get(queue).cloned().unwrap_or_else(|| vec![(*topic).into()]));
+            let targets = self.targets(topic);
+            // What an instance leaves goes to its service's inbox.
+            for queue in targets.iter().cloned().chain(targets.iter().filter_map(Queue::service).map(Queue::inbox)) {
+                let topics = || self.sources.get(&queue).cloned().unwrap_or_else(|| vec![(*topic).into()]);
+                limits.entry(queue.clone()).or_insert_with(topics);
             }
         }
         let limits = limits.into_iter().map(|(queue, topics)| Limit { queue, max: max_backlog, topics: Some(topics) });

@@ -193,7 +193,7 @@ impl Kit {
         self.run_erased(Some((limits, ErasedApp::new(app)))).await.into()
     }
 
-    /// Runs the hooks and tasks with no listener, as a worker does, until it is told to stop.
+    /// Runs the hooks and tasks with no app, as a worker does, until it is told to stop. It listens only on an admin port.
     pub async fn run(self) -> Exit {
         self.run_erased(None).await.into()
     }
@@ -285,7 +285,7 @@ impl Kit {
         wiring::connect_config(&self.parts, &live);
         let list = |routes: &[BuiltinRoute]| routes.iter().map(BuiltinRoute::path).collect::<Vec<_>>().join(" ");
         let paths = serves.then(|| list(self.parts.layers.routes.routes()));
-        let admin_paths = self.parts.admin_routes.as_ref().filter(|_| serves).map(|admin| list(admin.routes()));
+        let admin_paths = self.parts.admin_routes.as_ref().map(|admin| list(admin.routes()));
         tracing::info!(mode = %config.mode(), paths, adminPaths = admin_paths, "starting");
         docs.inspect(|paths| tracing::info!(paths, "serving the API docs"));
         Ok(live)

@@ -34,7 +34,7 @@ pub use err_envelope::{self, HttpError};
 #[cfg(feature = "events")]
 pub use event_dispatch;
 pub use fixed_route;
-pub use layer_core::task::TaskResult;
+pub use layer_core::{Identity, task::TaskResult};
 pub use layered_config::{self, Live, Secret, Sources};
 pub use lifecycle::{self, CancellationToken, Exit};
 pub use log_output;
@@ -49,7 +49,7 @@ pub use rid::{self, RequestId};
 pub use robots;
 pub use secure_headers;
 #[cfg(feature = "gateway")]
-pub use {access_log, auth_gate, auth_gate::Identity, prefix_proxy, rate_limit, resp_cache};
+pub use {access_log, auth_gate, prefix_proxy, rate_limit, resp_cache};
 
 #[cfg(feature = "cli")]
 pub use crate::cli::Flags;

@@ -112,7 +112,7 @@ impl Lifecycle {
         self.run_with(Some(spawn)).await
     }
 
-    /// Runs the hooks and tasks with no listener, as a worker does, until it is told to stop.
+    /// Runs the hooks and tasks with no app, as a worker does, until it is told to stop. It listens only on an admin port.
     pub async fn run(self) -> Exit {
         self.run_with(None).await
     }

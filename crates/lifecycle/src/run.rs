@@ -85,16 +85,11 @@ impl Lifecycle {
 
     async fn live(mut self, spawn: Option<Spawn>, hurry: &CancellationToken) {
         let handle = self.handle();
-        let (mut main, mut admin) = (None, None);
-        if let Some(spawn) = spawn {
-            match self.listen(spawn).await {
-                Ok(servers) => (main, admin) = (Some(servers.0), servers.1),
-                Err(exit) => handle.stop_with(exit),
-            }
-        }
-        if main.is_none() {
+        let [main, admin] = self.listen(spawn).await.unwrap_or_else(|exit| {
+            handle.stop_with(exit);
             handle.0.addrs.send_replace(Some([None, None]));
-        }
+            [None, None]
+        });
 
         self.hooks.start(&self.options, &handle).await;
         if handle.phase() == Phase::Ready {
@@ -114,14 +109,16 @@ impl Lifecycle {
         }
     }
 
-    async fn listen(&mut self, spawn: Spawn) -> Result<(Server, Option<Server>), Exit> {
+    /// The main server, unless this is a worker, and the admin server, if it has a port.
+    async fn listen(&mut self, spawn: Option<Spawn>) -> Result<[Option<Server>; 2], Exit> {
         const MAX_ADMIN_CONNECTIONS: usize = 256;
         let (options, shared) = (&self.options, &self.owner.0.0);
-        let main = match self.listener.take() {
-            Some(listener) => Listener::adopt(listener),
-            None => Listener::bind(options.host.as_deref(), options.port, "port").await,
+        let main = match (spawn.is_some(), self.listener.take()) {
+            (false, _) => None,
+            (_, Some(listener)) => Some(Listener::adopt(listener)),
+            (_, None) => Some(Listener::bind(options.host.as_deref(), options.port, "port").await),
         };
-        let main = main.map_err(Exit::failure)?;
+        let main = main.transpose().map_err(Exit::failure)?;
         let admin = match (options.admin_port, self.admin.take()) {
             (None, _) => None,
             (Some(_), None) => {
@@ -137,17 +134,17 @@ impl Lifecycle {
         };
 
         let admin_listener = admin.as_ref().map(|(listener, _)| listener);
-        tracing::info!(
-            url = main.url(self.tls.is_some()),
-            adminUrl = admin_listener.map(|admin| admin.url(false)),
-            "listening"
-        );
-        shared.addrs.send_replace(Some([main.addr(), admin_listener.and_then(Listener::addr)]));
+        if main.is_some() || admin.is_some() {
+            let url = main.as_ref().map(|main| main.url(self.tls.is_some()));
+            tracing::info!(url, adminUrl = admin_listener.map(|admin| admin.url(false)), "listening");
+        }
+        shared.addrs.send_replace(Some([main.as_ref(), admin_listener].map(|listener| listener?.addr())));
         let admin_capacity = (shared.connections.capacity() / 4).clamp(8, MAX_ADMIN_CONNECTIONS);
         let admin = admin.map(|(listener, spawn)| {
             Server::start(listener, None, Connections::new(&options.server, admin_capacity), spawn)
         });
-        Ok((Server::start(main, self.tls.take(), shared.connections.clone(), spawn), admin))
+        let start = |(listener, spawn)| Server::start(listener, self.tls.take(), shared.connections.clone(), spawn);
+        Ok([main.zip(spawn).map(start), admin])
     }
 
     fn drain<'a>(&self, mut server: Server, hurry: &'a CancellationToken) -> impl Future<Output = ()> + use<'a> {

@@ -1,12 +1,13 @@
 //! Connects, and knows when to connect again.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{collections::HashMap, io, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::Shared};
 use layer_core::{BoxFuture, SettingError};
 use parking_lot::Mutex;
 use redis::{
-    AsyncConnectionConfig, Client, Cmd, ConnectionInfo, IntoConnectionInfo, Pipeline, RedisError, RedisResult, Value,
+    AsyncConnectionConfig, Client, Cmd, ConnectionInfo, ErrorKind, IntoConnectionInfo, Pipeline, RedisError,
+    RedisResult, Value,
     aio::{ConnectionLike, MultiplexedConnection},
     cluster::ClusterClient,
     cluster_async::ClusterConnection,
@@ -125,7 +126,12 @@ async fn connect(info: ConnectionInfo) -> RedisResult<Connection> {
     let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
     let mut server = Client::open(info.clone())?.get_multiplexed_async_connection_with_config(&config).await?;
     // Unlike INFO, HELLO is open to every user.
-    let hello: std::collections::HashMap<String, Value> = redis::cmd("HELLO").query_async(&mut server).await?;
+    let hello: HashMap<String, Value> = match redis::cmd("HELLO").query_async(&mut server).await {
+        Err(error) if error.code() == Some("NOAUTH") => {
+            return Err((ErrorKind::AuthenticationFailed, "Redis wants a password, and its URL has none").into());
+        }
+        hello => hello?,
+    };
     if hello.get("mode") != Some(&Value::BulkString(b"cluster".into())) {
         return Ok(Connection::Single(server));
     }

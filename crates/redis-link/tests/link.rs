@@ -29,6 +29,7 @@ fn a_bad_setting_is_named_and_no_password_is_shown() {
 async fn needs_redis_server_it_connects_late_and_again() {
     let mut server = RedisServer::with("--requirepass hunter2").await;
     let redis = link(server.url().replace("//", "//:hunter2@"));
+    assert!(count(&link(server.url()), "a").await.unwrap_err().to_string().contains("wants a password"));
     server.kill();
     assert!(count(&redis, "a").await.is_err());
     for _ in 0..2 {

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum, builder::NonEmptyStringValueParser};
 use serde_json::{Value, json};
 
 /// Validated events between services, on Redis Streams
@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 #[command(version)]
 pub(crate) struct Arguments {
     /// One server, or any node of a Cluster [default: redis://127.0.0.1:6379]
-    #[arg(long, global = true, value_name = "URL")]
+    #[arg(long, global = true, value_name = "URL", value_parser = NonEmptyStringValueParser::new())]
     pub(crate) redis: Option<String>,
     /// Keeps the buses on one Redis apart [default: kit]
-    #[arg(long, global = true)]
+    #[arg(long, global = true, value_parser = NonEmptyStringValueParser::new())]
     pub(crate) prefix: Option<String>,
     /// Override a config key, as in --set events.maxAttempts=3
     #[arg(long, global = true, value_name = "KEY=VALUE")]
@@ -96,8 +96,8 @@ pub(crate) struct DeadFilter {
 impl Command {
     pub(crate) fn defaults(&self) -> Value {
         match self {
-            // A reader that takes its time has not failed.
-            Self::Consume { .. } => json!({ "events": { "handlerTimeout": "365days" } }),
+            // A reader that takes its time has not failed, but a stop does not wait long for it.
+            Self::Consume { .. } => json!({ "events": { "handlerTimeout": "365days", "drainTimeout": "2s" } }),
             _ => json!({}),
         }
     }

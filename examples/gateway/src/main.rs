@@ -39,6 +39,8 @@ async fn main() -> Exit {
 async fn run(Arguments { flags, command }: Arguments) -> Result<Exit, Exit> {
     let mut mock_port = None;
     let kit = Kit::builder(kit::package!())
+        // The worker shares the gateway's config, and perhaps its host, so only `--set` gives it an admin port.
+        .config(|sources| if command.is_some() { sources.set("adminPort", ()) } else { sources })
         .flags(flags)
         .config(|sources| settings::complete(sources, &mut mock_port))
         .build();

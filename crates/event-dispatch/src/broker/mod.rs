@@ -47,7 +47,7 @@ pub(crate) struct Lease {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Lane {
     Retries,
-    /// Its instance died while it held it, more than once.
+    /// Its instance died while it held it, and not in its first attempt.
     Suspects,
 }
 
@@ -116,10 +116,10 @@ pub(crate) trait Broker: Send + Sync {
 
     fn remove_instances<'a>(&'a self, instances: &'a [String]) -> Step<'a, ()>;
 
-    /// Removes and names the instances that have been silent for `idle`, and names the rest.
+    /// The instances that have been silent for `idle`, and the rest.
     fn instances(&self, idle: Duration) -> Step<'_, (Vec<String>, Vec<String>)>;
 
-    /// Adds to the intake. None if the registry is no longer at `version`.
+    /// Adds to the intake, unless the id is known and was not rejected. None if the registry is no longer at `version`.
     fn publish<'a>(
         &'a self,
         version: &'a str,
@@ -150,11 +150,12 @@ pub(crate) trait Broker: Send + Sync {
         fates: &'a [(Lease, Fate)],
     ) -> Step<'a, Option<Vec<Settled>>>;
 
-    /// Makes due the leases of instances that are gone, and those of `instance` that are not `held`.
+    /// Makes due the leases of instances that are gone, and those of `instance` that are not `held`. The latter
+    /// get their attempt back.
     fn reclaim<'a>(&'a self, queue: &'a Queue, instance: &'a str, held: &'a [EntryId]) -> Step<'a, ()>;
 
     /// Moves some entries to `to`, or discards them, while the registry has `state` for `from`. With none left, it removes
-    /// the queue and that field.
+    /// the queue and that field. An event that several instances have left comes to their service once.
     fn shift<'a>(&'a self, from: &'a Queue, to: Option<&'a Queue>, state: &'a str) -> Step<'a, u64>;
 
     /// The words of a transaction.

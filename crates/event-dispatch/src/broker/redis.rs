@@ -42,13 +42,6 @@ pub(crate) struct OnRedis {
     max_dead_letters: u64,
 }
 
-fn failure(error: RedisError) -> Error {
-    match error.code() {
-        Some("OOM") => Error::Full("Redis, at its `maxmemory`,".into()),
-        _ => Error::Unavailable(error.to_string()),
-    }
-}
-
 fn millis(time: Duration) -> u64 {
     time.as_millis().try_into().unwrap_or(u64::MAX)
 }
@@ -110,6 +103,15 @@ impl OnRedis {
         call
     }
 
+    fn failure(&self, error: RedisError) -> Error {
+        if error.code() == Some("OOM") {
+            return Error::Full("Redis, at its `maxmemory`,".into());
+        }
+        // It may come back with other settings.
+        self.is_checked.store(false, Relaxed);
+        Error::Unavailable(error.to_string())
+    }
+
     async fn checked(&self) -> Result<Redis, Error> {
         if !self.is_checked.load(Relaxed) {
             self.check().await?;
@@ -118,13 +120,17 @@ impl OnRedis {
     }
 
     fn run<'a, T: FromRedisValue + Send + 'a>(&'a self, call: ScriptInvocation<'static>) -> Step<'a, T> {
-        Box::pin(async move { call.invoke_async(&mut self.checked().await?).await.map_err(failure) })
+        Box::pin(
+            async move { call.invoke_async(&mut self.checked().await?).await.map_err(|error| self.failure(error)) },
+        )
     }
 
     fn send<'a, T: FromRedisValue + Send + 'a>(&'a self, name: &str, key: &str, args: impl ToRedisArgs) -> Step<'a, T> {
         let mut command: Cmd = cmd(name);
         command.arg(self.key(key)).arg(args);
-        Box::pin(async move { command.query_async(&mut self.checked().await?).await.map_err(failure) })
+        Box::pin(
+            async move { command.query_async(&mut self.checked().await?).await.map_err(|error| self.failure(error)) },
+        )
     }
 }
 
@@ -176,7 +182,7 @@ impl Broker for OnRedis {
         });
         Box::pin(async {
             let about = ABOUT.key(self.key("registry")).invoke_async::<(bool, String)>(&mut self.redis.clone()).await;
-            match about.map_err(failure)? {
+            match about.map_err(|error| self.failure(error))? {
                 (false, _) => Err(Error::Unfit("it is older than 7.0".into())),
                 (_, policy) if policy.starts_with("allkeys-") => Err(Error::Unfit(format!(
                     "its `maxmemory-policy` is {policy}, which would evict them; set it to noeviction"
@@ -273,7 +279,7 @@ impl Broker for OnRedis {
                     let create = script!("redis.pcall('XGROUP', 'CREATE', base .. ARGV[1], GROUP, 0, 'MKSTREAM')");
                     return self.run(self.prepare(create, &*queue.0)).await.map(|()| Vec::new());
                 }
-                entries => entries.map_err(failure)?,
+                entries => entries.map_err(|error| self.failure(error))?,
             };
             let lease = |(id, fields): redis_link::StreamEntry| Lease {
                 id: entry_id(&id),

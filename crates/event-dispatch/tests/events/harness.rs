@@ -33,7 +33,7 @@ pub(crate) fn evicting() -> BusOptions {
 }
 
 pub(crate) fn bus_at(url: &str, options: BusOptions) -> Bus {
-    Bus::new(options, Some(&Redis::new(RedisOptions::default().url(url)).unwrap())).unwrap()
+    Bus::new(options, &Redis::new(RedisOptions::default().url(url)).unwrap()).unwrap()
 }
 
 /// The broker under test. None is memory.

@@ -24,7 +24,7 @@ async fn it_is_202_once_stored_under_the_callers_name() {
     let response = post(&intake, Some("auth0|a/b"), "application/json; charset=utf-8", ORDER).await;
     assert_eq!(
         (response.status().as_u16(), json(&response)),
-        (202, json!({ "id": "7", "transaction": "auth0|a%2Fb/7" }))
+        (202, json!({ "id": "7", "transaction": "auth0|a%2Fb/7", "wasKnown": false }))
     );
     assert!(bus.finished("auth0|a%2Fb/7").await.unwrap().unwrap().is_handled());
     let event = mail.seen.0.lock().unwrap().remove(0);
@@ -41,6 +41,8 @@ async fn each_refusal_has_its_status() {
         invalid.status() == 422 && violation["pointer"] == "/data/quantity" && violation["rule"] == "minimum",
         "{invalid:?}"
     );
+    let numbered = post(&intake, Some("shop"), typed, &ORDER.replace("\"7\"", "7")).await;
+    assert_eq!(json(&numbered)["data"]["violations"][0]["pointer"], "/id");
     for (caller, content_type, body, status) in [
         (None, typed, ORDER, 401),
         (Some("stranger"), typed, ORDER, 403),
@@ -48,6 +50,7 @@ async fn each_refusal_has_its_status() {
         (Some("shop"), "text/plain", ORDER, 415),
         (Some("shop"), typed, "{", 400),
         (Some("shop"), typed, "{}", 422),
+        (Some("shop"), typed, r#"["7", "order", "create", {}, null, null, null, null]"#, 422),
         (Some("shop"), typed, &" ".repeat(2 << 20), 413),
         (Some("shop"), typed, ORDER, 202),
         (Some("shop"), typed, &ORDER.replace('7', "8"), 503),

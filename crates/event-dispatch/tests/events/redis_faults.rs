@@ -190,6 +190,37 @@ async fn needs_redis_server_after_it_has_lost_its_data_running_instances_registe
 
 #[tokio::test]
 #[ignore = "needs Redis"]
+async fn needs_redis_server_after_it_has_lost_its_data_the_first_service_back_does_not_take_all() {
+    let server = RedisServer::start().await;
+    let [quick, slow] = [400, 1000].map(|ping| bus_at(&server.url(), options().ping_interval(millis(ping))));
+    dispatch(&quick);
+    let services = [Instance::start(orders(&quick, "mail")).await, Instance::start(orders(&slow, "tax")).await];
+    publish(&quick, [0]).await;
+    all_handled(&quick, [0]).await;
+    server.ask::<()>(&["FLUSHALL"]).await;
+    publish(&quick, 1..30).await;
+    all_handled(&quick, 1..30).await;
+    assert!(services.iter().all(|service| service.seen.ids().into_iter().eq(0..30)));
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn needs_redis_server_one_that_comes_back_with_an_evicting_policy_is_refused() {
+    let server = RedisServer::start().await;
+    let bus = bus_at(&server.url(), options());
+    let dispatcher = dispatch(&bus);
+    until(async || bus.status().await.unwrap().dispatchers == 1).await;
+    server.ask::<()>(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lru"]).await;
+    until(async || {
+        server.ask::<u32>(&["CLIENT", "KILL", "TYPE", "normal"]).await;
+        dispatcher.is_finished()
+    })
+    .await;
+    assert!(matches!(dispatcher.await.unwrap(), Err(Error::Unfit(_))));
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
 async fn needs_redis_server_an_evicted_instance_cannot_settle_what_is_anothers_now() {
     let server = RedisServer::start().await;
     let (bus, gate) = (bus_at(&server.url(), options().max_attempts(1)), Arc::new(tokio::sync::Notify::new()));

@@ -106,7 +106,7 @@ fn an_events_own_shape_and_a_custom_check_count_too() {
         (order(json!(0)), &[" check"]),
         (order(deep), &["/data json"]),
         (json!({ "name": "order", "operation": "create" }), &[" shape"]),
-        (json!({ "name": "order", "operation": "create", "data": 1, "metdata": 1 }), &[" shape"]),
+        (json!({ "name": "order", "operation": "create", "data": 1, "metdata": 1 }), &["/metdata shape"]),
         (
             json!({ "id": "", "name": "a b", "operation": "create", "data": 1, "from": "x" }),
             &["/id pattern", "/name pattern"],

@@ -10,6 +10,7 @@ use std::{
 };
 
 use event_dispatch::{Bus, BusOptions, Error, Event, State, Transaction, handler};
+use futures_util::FutureExt;
 use layer_contract::support::{Logs, RedisServer, soon, until};
 use serde_json::{Value, json};
 use tokio::{
@@ -59,6 +60,10 @@ for_each_broker! {
     an_id_is_stored_once_until_its_transaction_expires,
     a_full_backlog_refuses_only_what_is_bound_for_it,
     full_dead_letters_lose_nothing,
+    a_rejected_event_can_be_mended_under_its_id,
+    what_several_instances_leave_comes_to_their_heir_once,
+    the_intake_is_bounded_over_all_names_and_a_replay_needs_room,
+    a_dead_dispatcher_leaves_the_status_with_nobody_to_evict_it,
     a_log_line_has_the_events_fields_and_the_formatters_words,
 }
 
@@ -321,6 +326,7 @@ async fn a_stop_finishes_handlers_and_hands_on_the_rest_at_once(site: Site) {
     let heir = Instance::start(orders(&bus, "mail")).await;
     all_handled(&bus, [1]).await;
     assert_eq!(heir.seen.ids(), [1]);
+    assert_eq!(heir.seen.0.lock().unwrap()[0].attempt, 1, "a stop spends no attempt");
 }
 
 async fn an_id_is_stored_once_until_its_transaction_expires(site: Site) {
@@ -348,7 +354,7 @@ async fn a_full_backlog_refuses_only_what_is_bound_for_it(site: Site) {
     let bus = site.bus(options().max_backlog(5));
     orders(&bus, "mail").subscribe().await.unwrap();
     let outcomes = futures_util::future::join_all((0..7).map(|id| try_publish(&bus, event("order", id)))).await;
-    let full = Err(Error::Full("the inbox of \"mail\"".into()));
+    let full = Err(Error::Full("the backlog of \"mail\", in its inbox and in the intake,".into()));
     assert!(outcomes[..5].iter().all(Result::is_ok) && outcomes[5..] == [full.clone(), full.clone()], "{outcomes:?}");
 
     dispatch(&bus);
@@ -390,6 +396,68 @@ async fn full_dead_letters_lose_nothing(site: Site) {
     .await;
     buried.sort();
     assert_eq!(buried, ["shop/0", "shop/1", "shop/2"]);
+}
+
+async fn a_rejected_event_can_be_mended_under_its_id(site: Site) {
+    let bus = site.dispatching(options());
+    let mail = Instance::start(orders(&bus, "mail")).await;
+    try_publish(&bus, Event::new("order", "create", json!({ "quantity": 0 })).unwrap().id("42")).await.unwrap();
+    assert_eq!(finished(&bus, 42).await, Transaction::Rejected);
+    publish(&bus, [42]).await;
+    assert_eq!(finished(&bus, 42).await, routed([("mail", State::Handled)]));
+    assert_eq!((mail.seen.ids(), dead_letters(&bus).await.len()), (vec![42], 1));
+}
+
+async fn what_several_instances_leave_comes_to_their_heir_once(site: Site) {
+    let bus = site.dispatching(options().max_backlog(5).drain_timeout(millis(1)));
+    let everyone = || orders(&bus, "cache").every_instance();
+    let leaving = [Instance::hanging(everyone()).await, Instance::hanging(everyone()).await];
+    // Each registers its inbox right after its first ping, so a later round trip finds both.
+    until(async || instances(&bus, "cache").await == 2).await;
+    bus.status().await.unwrap();
+    publish(&bus, 0..5).await;
+    for instance in &leaving {
+        instance.seen.reaches(5).await;
+    }
+    for instance in leaving {
+        instance.stop().await;
+    }
+    until(async || bus.status().await.unwrap().services["cache"].backlog.events == 5).await;
+
+    let stuck = Instance::hanging(everyone()).await;
+    stuck.seen.reaches(5).await;
+    assert!(matches!(try_publish(&bus, event("order", 5)).await, Err(Error::Full(_))));
+    stuck.stop().await;
+    let heir = Instance::start(everyone()).await;
+    all_handled(&bus, 0..5).await;
+    assert_eq!(heir.seen.ids(), [0, 1, 2, 3, 4]);
+}
+
+async fn the_intake_is_bounded_over_all_names_and_a_replay_needs_room(site: Site) {
+    let bus = site.bus(options().max_backlog(1).max_attempts(1));
+    let (dispatcher, failing) = (dispatch(&bus), handler(async |_| Err("no".into())));
+    let mail = Instance::with(orders(&bus, "mail"), failing).await;
+    publish(&bus, [0]).await;
+    finished(&bus, 0).await;
+    mail.stop().await;
+    publish(&bus, [1]).await;
+    turns(&bus, "shop/1", routed([("mail", State::Waiting)])).await;
+    assert!(matches!(bus.replay(&dead_letters(&bus).await[0]).await, Err(Error::Full(_))));
+
+    dispatcher.abort();
+    for name in 10..20 {
+        try_publish(&bus, event(&format!("name{name}"), name)).await.unwrap();
+    }
+    let refusal = try_publish(&bus, event("another", 20)).await.unwrap_err().to_string();
+    assert_eq!(refusal, "the intake, which waits for a dispatcher, is full");
+}
+
+async fn a_dead_dispatcher_leaves_the_status_with_nobody_to_evict_it(site: Site) {
+    let bus = site.bus(evicting());
+    let dispatcher = dispatch(&bus);
+    until(async || bus.status().await.unwrap().dispatchers == 1).await;
+    dispatcher.abort();
+    until(async || bus.status().await.unwrap().dispatchers == 0).await;
 }
 
 async fn a_log_line_has_the_events_fields_and_the_formatters_words(site: Site) {
@@ -458,6 +526,18 @@ async fn the_broker_in_memory_is_bounded_and_frees_what_has_expired() {
     sleep(millis(1000)).await;
     for id in 0..stored {
         try_publish(&bus, event("user", id)).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_waits_in_a_process_for_the_broker_is_bounded() {
+    let large = Event::new("order", "create", "x".repeat(1_000_000)).unwrap();
+    for (event, room) in [(event("order", 0), 10_000), (large, 268)] {
+        let shop = Bus::in_memory().publisher("shop", ["order"]).unwrap();
+        // Nothing is sent, since this task never yields.
+        let mut calls = std::iter::repeat_with(|| shop.publish(event.clone()).now_or_never());
+        assert!(calls.by_ref().take(room).all(|outcome| outcome.is_none()));
+        assert!(matches!(calls.next(), Some(Some(Err(Error::Full(_))))));
     }
 }
 

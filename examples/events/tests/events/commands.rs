@@ -126,12 +126,39 @@ async fn needs_redis_server_a_consumer_whose_output_is_closed_stops_and_acknowle
     let (redis, (reader, writer)) = (RedisServer::start().await, std::io::pipe().unwrap());
     let (_dispatcher, mut closed) =
         (events(&redis, "dispatcher").spawn(), events(&redis, "consume --service mail --events order"));
-    closed.command.stdout(writer);
+    closed.command.stdout(writer).env("APP_EVENTS__MAX_ATTEMPTS", "1");
     drop(reader);
     publish(&redis, order(1, 1)).await;
     let ended = closed.spawn().ended().await;
     assert!(ended.code == Some(1) && ended.stderr.contains("cannot write to standard output"), "{ended:?}");
     events(&redis, "consume --service mail --events order").spawn().prints("\"id\":\"1\"").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn needs_redis_server_a_consumer_whose_output_is_full_still_stops() {
+    let (redis, (_reader, writer)) = (RedisServer::start().await, std::io::pipe().unwrap());
+    let (_dispatcher, mut unread) =
+        (events(&redis, "dispatcher").spawn(), events(&redis, "consume --service mail --events order"));
+    unread.command.stdout(writer);
+    let unread = taking_events(unread).await;
+    publish(&redis, order(1, 1).replace("tea", &"a".repeat(500_000))).await;
+    let pending = ["XPENDING", "{shop}:events:v1:inbox:mail", "main", "-", "+", "1"];
+    until(async || !redis.ask::<Vec<(String, String, u64, u64)>>(&pending).await.is_empty()).await;
+    let ended = unread.terminate().await;
+    assert!(ended.code == Some(0) && ended.stderr.contains("events unfinished"), "{ended:?}");
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn needs_redis_server_a_dispatcher_has_probes_and_metrics_on_an_admin_port() {
+    let (redis, port) = (RedisServer::start().await, spare_port());
+    let mut dispatcher =
+        taking_events(events(&redis, "dispatcher").args(&["--set", &format!("adminPort={port}")])).await;
+    dispatcher.addr.set_port(port);
+    until(async || dispatcher.get("/metrics").await.body().contains("events_backlog{queue=\"intake\"} 0")).await;
+    assert_eq!(dispatcher.get("/ready").await.status(), 200);
+    assert_eq!(dispatcher.terminate().await.code, Some(0));
 }
 
 #[tokio::test]

@@ -24,6 +24,9 @@ async fn needs_redis_server_a_worker_that_is_killed_under_load_leaves_every_id_i
         (RedisServer::start().await, Upstream::start().await, tempfile::NamedTempFile::new().unwrap());
     let config = json!({ "redis": { "url": redis.url() }, "gateway": { "routes": [upstream.route("/", json!({}))] } });
     let running = gateway(&config).ready().await;
+    // The worker must leave this port, which is taken, alone.
+    let mut config = config;
+    config["adminPort"] = running.addr.port().into();
     let worker = || gateway(&config).args(&["log-worker", "--out", file.path().to_str().unwrap()]).spawn();
     let (is_done, sent) = (Cell::new(false), RefCell::new(HashSet::new()));
     let load = async |_| {

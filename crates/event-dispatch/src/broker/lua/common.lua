@@ -38,7 +38,7 @@ local function carry(fields, old, to, keep)
 end
 
 -- The entry stays pending, so that it keeps its count of deliveries.
-local function rest(stream, lane, id, due)
+local function rest(stream, lane, id, due, attempts)
   call('ZADD', stream .. ':' .. lane, string.format('%d', due), id)
-  call('XCLAIM', stream, GROUP, RESTING, 0, id, 'JUSTID')
+  call('XCLAIM', stream, GROUP, RESTING, 0, id, 'RETRYCOUNT', attempts, 'JUSTID')
 end

@@ -9,7 +9,7 @@ for at = 5, #ARGV, 8 do
     result = 1
   elseif reason == '' or call('XLEN', base .. 'dead') >= tonumber(most_dead) then
     result = reason == '' and 0 or 2
-    rest(stream, lane, id, now() + delay)
+    rest(stream, lane, id, now() + delay, attempts)
   else
     local key = base .. 'tx:' .. transaction
     call('XADD', base .. 'dead', '*', 't', transaction, 'n', topic, 'e', json, 'q', queue, 'a', attempts, 'r', reason)

@@ -4,7 +4,7 @@ local queue, keep, count = ARGV[1], ARGV[2], (#ARGV - 2) / 2
 local old, new, results, latest = '?' .. queue .. ' ', '+' .. queue .. ' ', {}, {}
 for index, stored in ipairs(call('MGET', unpack(ARGV, 3 + count))) do
   local key = ARGV[2 + count + index]
-  -- An inbox may hold two copies of one event, from two instances that are gone.
+  -- An inbox may hold two copies of one event, after a replay.
   local words = latest[key] or stored or old
   results[index] = 0
   if words == old then

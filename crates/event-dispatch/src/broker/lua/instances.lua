@@ -1,8 +1,6 @@
--- Returns the instances that have been silent for ARGV[1] milliseconds, which it removes, and the others.
-local all, time, evicted, alive = call('HGETALL', base .. 'instances'), now(), {}, {}
+-- Returns the instances that have been silent for ARGV[1] milliseconds, and the others.
+local all, time, silent, alive = call('HGETALL', base .. 'instances'), now(), {}, {}
 for at = 1, #all, 2 do
-  local is_idle = time - all[at + 1] > tonumber(ARGV[1])
-  if is_idle then call('HDEL', base .. 'instances', all[at]) end
-  table.insert(is_idle and evicted or alive, all[at])
+  table.insert(time - all[at + 1] > tonumber(ARGV[1]) and silent or alive, all[at])
 end
-return { evicted, alive }
+return { silent, alive }

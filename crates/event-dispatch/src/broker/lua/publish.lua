@@ -29,7 +29,8 @@ for index = 1, count do keys[index] = tx .. ARGV[index * 3] end
 local results = call('MGET', unpack(keys))
 for index = 1, count do
   local key, topic = keys[index], ARGV[index * 3 + 1]
-  local limits, result = limits_of[topic], (results[index] or is_new[key]) and -1 or 0
+  local is_known = is_new[key] or results[index] and results[index] ~= '!intake '
+  local limits, result = limits_of[topic], is_known and -1 or 0
   for at = 1, #limits do
     if result == 0 and room[limits[at]] <= 0 then result = limits[at] end
   end

@@ -8,8 +8,11 @@ for _, consumer in ipairs(redis.pcall('XINFO', 'CONSUMERS', stream, GROUP)) do
   local is_gone = name ~= RESTING and name ~= instance and call('HEXISTS', base .. 'instances', name) == 0
   if pending > 0 and (is_gone or name == instance) then
     for _, entry in ipairs(call('XPENDING', stream, GROUP, '-', '+', pending, name)) do
-      if is_gone or not is_held[entry[1]] then
-        rest(stream, is_gone and entry[4] + 1 >= tonumber(first_lone_attempt) and 'suspects' or 'retries', entry[1], time)
+      local id, attempts = entry[1], entry[4]
+      if is_gone then
+        rest(stream, attempts + 1 >= tonumber(first_lone_attempt) and 'suspects' or 'retries', id, time, attempts)
+      elseif not is_held[id] then
+        rest(stream, 'retries', id, time, attempts - 1)
       end
     end
   end

@@ -132,9 +132,7 @@ impl Broker for Memory {
 
     fn instances(&self, idle: Duration) -> Step<'_, (Vec<String>, Vec<String>)> {
         self.step(|store| {
-            let evicted =
-                store.instances.extract_if(|_, seen| seen.elapsed() > idle).map(|(instance, _)| instance).collect();
-            (evicted, store.instances.keys().cloned().collect())
+            store.instances.keys().cloned().partition(|instance| store.instances[instance].elapsed() > idle)
         })
     }
 
@@ -154,11 +152,11 @@ impl Broker for Memory {
                 limit.topics.as_ref().is_none_or(|topics| topics.contains(&record.topic))
                     && store.length(&limit.queue) + waiting.sum::<u64>() >= limit.max
             };
-            if store.transaction(&record.transaction).is_some() {
+            if store.transaction(&record.transaction).is_some_and(|words| words != word(DEAD, &intake)) {
                 return Admitted::Known;
             }
             limits.iter().position(refuses).map(Admitted::Refused).unwrap_or_else(|| {
-                store.carry(record.clone(), WAITING, &intake, Some(&intake));
+                store.carry(record.clone(), DEAD, &intake, Some(&intake));
                 Admitted::Stored
             })
         };
@@ -234,10 +232,13 @@ impl Broker for Memory {
             let Some(entries) = queues.get_mut(queue) else { return };
             for (id, owner) in entries.owners.clone() {
                 let is_gone = &*owner != instance && !instances.contains_key(&*owner);
-                if is_gone || (&*owner == instance && !held.contains(&id)) {
-                    let is_suspect =
-                        is_gone && entries.all.get(&id).is_some_and(|entry| entry.attempts + 1 >= FIRST_LONE_ATTEMPT);
-                    entries.rest(id, if is_suspect { Lane::Suspects } else { Lane::Retries }, Duration::ZERO);
+                let Some(entry) = entries.all.get_mut(&id) else { continue };
+                if is_gone {
+                    let lane = if entry.attempts + 1 >= FIRST_LONE_ATTEMPT { Lane::Suspects } else { Lane::Retries };
+                    entries.rest(id, lane, Duration::ZERO);
+                } else if &*owner == instance && !held.contains(&id) {
+                    entry.attempts -= 1;
+                    entries.rest(id, Lane::Retries, Duration::ZERO);
                 }
             }
         })
@@ -250,7 +251,13 @@ impl Broker for Memory {
             }
             let ids: Vec<_> = store.entries(from).all.keys().take(256).copied().collect();
             for id in &ids {
-                store.remove(from, *id).into_iter().for_each(|record| store.carry(record, WAITING, from, to));
+                let Some(record) = store.remove(from, *id) else { continue };
+                let words = store.transaction(&record.transaction).unwrap_or_default();
+                if from.owner().is_some() && to.is_some_and(|to| words.contains(&word(WAITING, to))) {
+                    store.reword(&record.transaction, &word(WAITING, from), "");
+                } else {
+                    store.carry(record, WAITING, from, to);
+                }
             }
             if ids.is_empty() {
                 let _ = (store.queues.remove(from), store.registry.remove(&queue_field(from)));
