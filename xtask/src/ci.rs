@@ -25,6 +25,8 @@ pub(crate) fn run() -> Result {
             .command(&format!("cargo doc {product} --lib --all-features --no-deps"))
             .env("RUSTDOCFLAGS", "--deny warnings"),
     )?;
+    shell.run(&format!("cargo clippy {product} --lib --bins --all-features -- --deny unused_crate_dependencies"))?;
+    shell.run("cargo package --quiet --workspace --no-verify --allow-dirty")?;
     // Together, the crates turn on each other's features, and would hide one that is missing.
     for package in shell.metadata.workspace_packages() {
         shell.run(&format!(

@@ -36,7 +36,7 @@ pub(crate) const CARGO_DENY: Program = Program {
     advice: "run `cargo install --locked cargo-deny`",
 };
 
-const REDIS: Program = Program {
+pub(crate) const REDIS: Program = Program {
     name: "redis-server",
     ways: &[Way::Apt("redis-server"), Way::Conda("redis-server")],
     suite: "what uses Redis",

@@ -9,6 +9,8 @@ const CORE: &str = "layer-core";
 /// Not a layer: the connection that the layers with a Redis store share.
 const REDIS: &str = "redis-link";
 const CONTRACT: &str = "layer-contract";
+/// The one library outside `crates`.
+const PEER: &str = "peer-tower";
 const FRAMEWORKS: [&str; 7] = ["actix-web", "axum", "axum-core", "poem", "rocket", "tonic", "warp"];
 
 /// What each crate must not pull in with its default features.
@@ -51,10 +53,11 @@ fn breaches(metadata: &Metadata) -> Vec<String> {
     for package in &members {
         let name = package.name.as_str();
         let is_library = package.manifest_path.starts_with(metadata.workspace_root.join("crates"));
+        let is_task = package.manifest_path.starts_with(metadata.workspace_root.join("xtask"));
         let is_layer = is_library && ![FACADE, CONTRACT].contains(&name);
         require(package.version >= Version::new(0, 10, 0), name, "has a version that a stranger's crate may have");
         require(
-            package.publish.is_none() == is_library,
+            package.publish.is_none() == (is_library || name == PEER),
             name,
             "must have `publish = false` if, and only if, it is not a library",
         );
@@ -63,7 +66,7 @@ fn breaches(metadata: &Metadata) -> Vec<String> {
             package.dependencies.iter().filter(|dependency| dependency.kind != DependencyKind::Development)
         {
             let on = dependency.name.as_str();
-            require(on != CONTRACT, name, "may have the contract suite as a dev-dependency only");
+            require(on != CONTRACT || is_task, name, "may have the contract suite as a dev-dependency only");
             require(
                 !is_layer || !is_member(on) || [CORE, REDIS].contains(&on),
                 name,

@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 pub use layer::{AccessLogLayer, AccessLogService};
 pub use layer_core::SettingError;
-use layer_core::Shared;
+use layer_core::{Shared, settings};
 pub use redis_link::{Redis, RedisOptions};
-pub use worker::work;
+pub use worker::run_worker;
 
 use crate::{shipper::Shipper, stream::Stream};
 
@@ -34,7 +34,7 @@ pub struct AccessLog(Option<Shared<Arc<Shipper>>>);
 impl AccessLog {
     /// Checks `options`, and connects to nothing yet.
     pub fn new(options: AccessLogOptions, redis: &Redis) -> Result<Self, SettingError> {
-        SettingError::refuse_zeroes([("maxRecords", options.max_records == 0)])?;
+        settings::refuse_zeroes([("maxRecords", options.max_records == 0)])?;
         Ok(Self(
             (!options.disable).then(|| Shared::new(Arc::new(Shipper::new(Stream::new(redis), options.max_records)))),
         ))

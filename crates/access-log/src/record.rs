@@ -33,7 +33,7 @@ impl<'a> Record<'a> {
         Self {
             time: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
             id: id.map(|id| id.as_str().into()),
-            client: request.client.map(|client| client.write(address).into()),
+            client: request.client.map(|client| layer_core::write_ip(client.0, address).into()),
             identity: request.context.identity().map(Identity::as_str).map(Into::into),
             method: request.method().into(),
             path: request.path().into(),

@@ -18,7 +18,7 @@ use crate::{file, stream::Stream};
 /// Appends the stream's records to the file `out`, as JSON lines. It may be dropped at any time.
 ///
 /// It waits out any failure of Redis, and ends only if the file cannot be written.
-pub async fn work(redis: &Redis, out: impl AsRef<Path>) -> io::Result<()> {
+pub async fn run_worker(redis: &Redis, out: impl AsRef<Path>) -> io::Result<()> {
     let out = path::absolute(out)?;
     let append = async |lines: Vec<u8>| {
         let file = out.clone();

@@ -40,7 +40,7 @@ async fn send(log: &AccessLog, ids: std::ops::Range<u32>) {
 
 fn worker(url: &str, out: &Path) -> JoinHandle<std::io::Result<()>> {
     let (redis, out) = (link(url), out.to_owned());
-    tokio::spawn(async move { access_log::work(&redis, out).await })
+    tokio::spawn(async move { access_log::run_worker(&redis, out).await })
 }
 
 fn records(file: &Path) -> Vec<Value> {

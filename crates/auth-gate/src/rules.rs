@@ -11,6 +11,7 @@ use http::{
 use layer_core::{
     BoxError, BoxFuture, Identity, Refusal, RequestContext, SettingError, grpc,
     headers::{reads_as, remove_where},
+    settings,
 };
 
 use crate::{AuthOptions, api_keys::Pairs, jwt::Jwt};
@@ -39,7 +40,7 @@ pub(crate) enum Finding {
 
 impl Rules {
     pub(crate) fn new(options: &AuthOptions, check: Option<Check>) -> Result<Self, SettingError> {
-        let name = SettingError::header_name;
+        let name = settings::header_name;
         let rules = Self {
             require: options.require.iter().map(|header| name("require", header)).collect::<Result<_, _>>()?,
             pairs: Pairs::new(&options.api_keys)?,

@@ -76,6 +76,20 @@ proptest! {
             prop_assert_eq!(client(behind_proxies(header), at("10.0.0.1"), &[(header, &format!("{own}, {appended}"))]), real.to_string());
         }
     }
+
+    #[test]
+    fn the_client_is_the_last_hop_that_is_not_trusted(
+        hops in prop::collection::vec(("10|192", any::<u8>(), "(:80)?", " ?, ?|\n"), 1..6),
+    ) {
+        let ips: Vec<_> = hops.iter().map(|(net, host, ..)| format!("{net}.0.2.{host}")).collect();
+        let expected = ips.iter().rfind(|ip| !ip.starts_with("10.")).unwrap_or(&ips[0]);
+        for (header, before, after) in [("x-forwarded-for", "", ""), ("forwarded", "proto=https;For=\"", "\";by=_a")] {
+            let entries = ips.iter().zip(&hops).map(|(ip, (.., port, gap))| format!("{gap}{before}{ip}{port}{after}"));
+            let text: String = entries.collect();
+            let lines: Vec<_> = text.trim_start_matches([' ', ',', '\n']).lines().map(|line| (header, line)).collect();
+            prop_assert_eq!(&client(behind_proxies(header), at("10.0.0.1"), &lines), expected);
+        }
+    }
 }
 
 #[test]

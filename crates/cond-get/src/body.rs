@@ -13,7 +13,7 @@ pub(crate) type Tail<E> = Option<Box<Result<Frame<Bytes>, E>>>;
 
 pin_project! {
     /// The response body of a [`ConditionalService`](crate::ConditionalService).
-    pub struct TaggedBody<B: Body> {
+    pub struct ResponseBody<B: Body> {
         #[pin]
         pub(crate) kind: Kind<B, B::Error>,
     }
@@ -29,19 +29,19 @@ pin_project! {
     }
 }
 
-impl<B: Body> Default for TaggedBody<B> {
+impl<B: Body> Default for ResponseBody<B> {
     fn default() -> Self {
         Self { kind: Kind::Read { data: Bytes::new(), tail: None } }
     }
 }
 
-impl<B: Body> fmt::Debug for TaggedBody<B> {
+impl<B: Body> fmt::Debug for ResponseBody<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TaggedBody").finish_non_exhaustive()
+        f.debug_struct("ResponseBody").finish_non_exhaustive()
     }
 }
 
-impl<B: Body<Data = Bytes>> Body for TaggedBody<B> {
+impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
     type Data = Bytes;
     type Error = B::Error;
 

@@ -14,7 +14,7 @@ use layer_core::{
 use pin_project_lite::pin_project;
 
 use crate::{
-    TaggedBody,
+    ResponseBody,
     body::{Kind, Tail},
 };
 
@@ -35,7 +35,7 @@ impl Plan {
     }
 
     #[inline]
-    fn conclude<B: Body>(&self, mut response: Response<Kind<B, B::Error>>) -> Response<TaggedBody<B>> {
+    fn conclude<B: Body>(&self, mut response: Response<Kind<B, B::Error>>) -> Response<ResponseBody<B>> {
         if let Some(condition) = &self.condition
             && response.status().is_success()
             && condition.is_fresh(response.headers())
@@ -43,7 +43,7 @@ impl Plan {
         {
             not_modified(&mut response, Kind::NotModified);
         }
-        response.map(|kind| TaggedBody { kind })
+        response.map(|kind| ResponseBody { kind })
     }
 }
 
@@ -82,7 +82,7 @@ where
     F: Future<Output = Result<Response<B>, E>>,
     B: Body<Data = Bytes>,
 {
-    type Output = Result<Response<TaggedBody<B>>, E>;
+    type Output = Result<Response<ResponseBody<B>>, E>;
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {

@@ -5,7 +5,7 @@ mod future;
 
 use std::task::{Context, Poll};
 
-pub use body::TaggedBody;
+pub use body::ResponseBody;
 use bytes::Bytes;
 pub use future::ResponseFuture;
 use http::{Method, Request, Response};
@@ -87,7 +87,7 @@ where
     S: Service<Request<B>, Response = Response<ResBody>>,
     ResBody: Body<Data = Bytes>,
 {
-    type Response = Response<TaggedBody<ResBody>>;
+    type Response = Response<ResponseBody<ResBody>>;
     type Error = S::Error;
     type Future = ResponseFuture<S::Future, ResBody>;
 

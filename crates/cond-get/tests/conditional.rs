@@ -98,6 +98,13 @@ proptest! {
         let is_listed = known.iter().any(|(_, tag)| *tag == current);
         prop_assert_eq!(status(&[("if-none-match", &list)], &[("etag", &format!("\"{current}\""))]) == 304, is_listed);
     }
+
+    #[test]
+    fn a_malformed_list_gets_304_only_if_it_has_the_tag(list in "(\"|a|W/|,| |\\*|\\\\){0,8}") {
+        if status(&[("if-none-match", &list)], &[("etag", "\"a\"")]) == 304 {
+            prop_assert!(list == "*" || list.contains("\"a\""));
+        }
+    }
 }
 
 #[test]

@@ -109,6 +109,27 @@ proptest! {
     }
 
     #[test]
+    fn labels_match_one_by_one(
+        pattern in prop::collection::vec("a|b|\\*|\\*\\*|a\\*|\\?", 1..4),
+        host in prop::collection::vec("a|b|ab", 0..5),
+    ) {
+        fn fit(pattern: &[String], host: &[String]) -> bool {
+            let ([first, rest @ ..], [label, later @ ..]) = (pattern, host) else {
+                return pattern.is_empty() && host.is_empty();
+            };
+            match first.as_str() {
+                "**" => fit(rest, later) || fit(pattern, later),
+                "*" => fit(rest, later),
+                "a*" => label.starts_with('a') && fit(rest, later),
+                "?" => label.len() == 1 && fit(rest, later),
+                _ => first == label && fit(rest, later),
+            }
+        }
+        let under_the_site = |labels: &[String]| labels.iter().map(|label| format!("{label}.")).collect::<String>() + "example.com";
+        prop_assert_eq!(matches(&under_the_site(&pattern), &format!("https://{}", under_the_site(&host))), fit(&pattern, &host));
+    }
+
+    #[test]
     fn any_pattern_is_taken_or_named_in_an_error(pattern in "[a-c*?.:/{},\\[\\]é1 ]{0,12}") {
         if let Err(error) = CorsLayer::new(allowing(&pattern)) {
             prop_assert!(error.problem().contains(pattern.trim()), "{}", error);

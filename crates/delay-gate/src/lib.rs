@@ -8,7 +8,10 @@ use std::time::Duration;
 
 pub use gate::{Gate, GateState, Hold};
 pub use layer::{GateLayer, GateService};
-pub use layer_core::{SettingError, task::TaskResult};
+pub use layer_core::{
+    SettingError,
+    task::{Failure, TaskResult, TaskRun},
+};
 pub use waiting::Limit;
 
 layer_core::options! {

@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use layer_core::SettingError;
 use parking_lot::Mutex;
-use redis_link::{Outage, Redis, RedisOptions};
+use redis_link::{Outage, Redis};
 use tokio::time::sleep;
 
 use crate::{
@@ -39,7 +39,7 @@ impl Bus {
     /// Checks `options`, and connects to nothing yet. It needs `redis`, unless `options` choose memory by name.
     pub fn new<'a>(options: BusOptions, redis: impl Into<Option<&'a Redis>>) -> Result<Self, SettingError> {
         options.check()?;
-        options.prefix.as_deref().map(RedisOptions::check_prefix).transpose()?;
+        options.prefix.as_deref().map(redis_link::check_prefix).transpose()?;
         let broker: Arc<dyn Broker> = match (options.broker, redis.into()) {
             (Some(BrokerKind::Memory), _) => Arc::new(Memory::new(&options)),
             (_, Some(redis)) => Arc::new(OnRedis::new(redis, &options)),

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use layer_core::SettingError;
+use layer_core::{SettingError, settings};
 
 layer_core::options! {
     /// Settings of a [`Bus`](crate::Bus). Give all its processes the same.
@@ -83,7 +83,7 @@ impl BusOptions {
         if self.idle_time <= self.ping_interval {
             return Err(SettingError::new("idleTime", "it must be greater than `pingInterval`, best several times"));
         }
-        SettingError::refuse_zeroes([
+        settings::refuse_zeroes([
             ("maxAttempts", self.max_attempts == 0),
             ("maxBacklog", self.max_backlog == 0),
             ("maxDeadLetters", self.max_dead_letters == 0),

@@ -1,5 +1,6 @@
 use std::io::{self, Write};
 
+use layer_core::settings::socket_path;
 use layered_config::{Config, LiveConfig, Sources};
 use lifecycle::Exit;
 use log_output::{Fields, FlushGuard};
@@ -69,7 +70,12 @@ impl KitBuilder {
     }
 
     /// Registers a filter that `log.filter` can name. In development, only lines that it `keeps` are then written.
-    pub fn log_filter(mut self, name: &'static str, keeps: impl Fn(&Fields) -> bool + Send + Sync + 'static) -> Self {
+    pub fn log_filter(
+        mut self,
+        name: impl Into<String>,
+        keeps: impl Fn(&Fields) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        let name = name.into();
         self.logs.steps.push(Box::new(|builder| builder.filter(name, keeps)));
         self
     }
@@ -134,6 +140,6 @@ fn probe(settings: &Settings, path: &str) -> Exit {
     if options.tls.cert.is_some() && options.admin_port.is_none() {
         return Exit::bad_config("`--probe` speaks no TLS; set `adminPort`, which serves the probes without it");
     }
-    let host = options.host.as_deref().filter(|host| options.admin_port.is_none() || !host.starts_with("unix:"));
+    let host = options.host.as_deref().filter(|host| options.admin_port.is_none() || socket_path(host).is_none());
     probes::ask(host, options.admin_port.unwrap_or(options.port), path).map_or_else(Exit::failure, |()| Exit::CLEAN)
 }

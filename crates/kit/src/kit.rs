@@ -106,7 +106,7 @@ impl Kit {
     }
 
     /// Adds a health check.
-    pub fn check(mut self, name: &str, check: Check) -> Self {
+    pub fn check(mut self, name: impl Into<String>, check: Check) -> Self {
         if let Err(error) = self.parts.probes.add(name, check) {
             self.live = self.live.and(Err(error.into()));
         }
@@ -156,7 +156,7 @@ impl Kit {
     }
 
     /// Makes new request ids with `generate`.
-    pub fn request_ids(mut self, generate: impl Fn() -> String + Send + Sync + 'static) -> Self {
+    pub fn request_ids_with(mut self, generate: impl Fn() -> String + Send + Sync + 'static) -> Self {
         self.parts.layers.request_id = self.parts.layers.request_id.generate_with(generate);
         self
     }

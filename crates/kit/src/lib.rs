@@ -58,7 +58,7 @@ pub use crate::{
     builder::KitBuilder,
     kit::Kit,
     package::Package,
-    preset::{PresetFuture, PresetLayer, PresetService},
+    preset::{PresetLayer, PresetService, ResponseFuture},
 };
 
 /// The request that an app gets. Name it in a `service_fn` closure, and inference does the rest.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use layered_config::{Config, ConfigError, LiveConfig, Mode};
-use log_output::{Builder, FlushGuard, LogOutput};
+use log_output::{FlushGuard, LogOutput, LogOutputBuilder};
 use tracing_subscriber::{Layer, Registry};
 
 use crate::{Package, parts::Parts};
@@ -11,7 +11,7 @@ use crate::{Package, parts::Parts};
 /// What the app has asked for before there is a config.
 #[derive(Default)]
 pub(crate) struct LogSetup {
-    pub(crate) steps: Vec<Box<dyn FnOnce(Builder) -> Builder + Send>>,
+    pub(crate) steps: Vec<Box<dyn FnOnce(LogOutputBuilder) -> LogOutputBuilder + Send>>,
     pub(crate) layers: Vec<Box<dyn Layer<Registry> + Send + Sync>>,
 }
 

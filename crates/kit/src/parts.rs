@@ -93,7 +93,7 @@ impl Parts {
             client_addr: ClientAddrLayer::new(client_addr).map_err(under("http"))?,
             request_id,
             response_time: ResponseTimeLayer::new(http.response_time).map_err(under("http.responseTime"))?,
-            log: RequestLogLayer::new(http.logger).map_err(under("http.logger"))?.masking(gateway.credential_headers()),
+            log: RequestLogLayer::new(http.logger).map_err(under("http.logger"))?.mask(gateway.credential_headers()),
             record: metrics.record_layer(),
             secure_headers: SecureHeadersLayer::new(http.helmet).map_err(under("http.helmet"))?,
             cors: CorsLayer::new(http.cors).map_err(under("http.cors"))?,

@@ -113,8 +113,8 @@ impl fmt::Debug for PresetService {
 
 impl PresetService {
     /// Not generic, so that the stack is compiled once, in this crate.
-    fn start(&mut self, request: Request) -> PresetFuture {
-        PresetFuture { inner: self.stack.call(request) }
+    fn start(&mut self, request: Request) -> ResponseFuture {
+        ResponseFuture { inner: self.stack.call(request) }
     }
 }
 
@@ -124,32 +124,32 @@ where
 {
     type Response = Response<Body>;
     type Error = Infallible;
-    type Future = PresetFuture;
+    type Future = ResponseFuture;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, request: http::Request<B>) -> PresetFuture {
+    fn call(&mut self, request: http::Request<B>) -> ResponseFuture {
         self.start(request.map(erase_body))
     }
 }
 
 pin_project! {
     /// The future of a [`PresetService`].
-    pub struct PresetFuture {
+    pub struct ResponseFuture {
         #[pin]
         inner: <DrainService<Stack> as Service<Request>>::Future,
     }
 }
 
-impl fmt::Debug for PresetFuture {
+impl fmt::Debug for ResponseFuture {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PresetFuture").finish_non_exhaustive()
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
     }
 }
 
-impl Future for PresetFuture {
+impl Future for ResponseFuture {
     type Output = Result<Response<Body>, Infallible>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {

@@ -61,21 +61,21 @@ impl ClientAddr {
             .and_then(RequestContext::client_addr)
             .or_else(|| Some(Self(Peer::of(extensions)?.addr()?.ip().to_canonical())))
     }
+}
 
-    /// The address as text, in `buffer`. `Display` takes longer for an IPv4 address than a whole log line does.
-    pub fn write(self, buffer: &mut [u8; 45]) -> &str {
-        let mut rest = &mut buffer[..];
-        match self.0 {
-            IpAddr::V6(ip) => drop(write!(rest, "{ip}")),
-            IpAddr::V4(ip) => {
-                for (octet, before) in ip.octets().into_iter().zip(["", ".", ".", "."]) {
-                    let _ = (rest.write(before.as_bytes()), rest.write(itoa::Buffer::new().format(octet).as_bytes()));
-                }
+/// `ip` as text, in `buffer`. `Display` takes longer for an IPv4 address than a whole log line does.
+pub fn write_ip(ip: IpAddr, buffer: &mut [u8; 45]) -> &str {
+    let mut rest = &mut buffer[..];
+    match ip {
+        IpAddr::V6(ip) => drop(write!(rest, "{ip}")),
+        IpAddr::V4(ip) => {
+            for (octet, before) in ip.octets().into_iter().zip(["", ".", ".", "."]) {
+                let _ = (rest.write(before.as_bytes()), rest.write(itoa::Buffer::new().format(octet).as_bytes()));
             }
         }
-        let unused = rest.len();
-        str::from_utf8(&buffer[..buffer.len() - unused]).unwrap_or_default()
     }
+    let unused = rest.len();
+    str::from_utf8(&buffer[..buffer.len() - unused]).unwrap_or_default()
 }
 
 #[cfg(feature = "axum")]

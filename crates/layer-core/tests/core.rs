@@ -170,6 +170,15 @@ mod header_lists {
             let accept = format!("{before}application/json;q={}{after}", f32::from(weight) / 1000.0);
             prop_assert_eq!(json_quality(&[&accept]), weight);
         }
+
+        #[test]
+        fn neither_order_nor_lines_matter_to_any_accept(
+            ranges in prop::collection::vec("(application/|json|\\*|/|;|q=|0|1|\\.|-|e9|nan| |\"){0,7}", 1..4),
+        ) {
+            let reversed: Vec<_> = ranges.iter().rev().map(String::as_str).collect();
+            let quality = json_quality(&[&ranges.join(",")]);
+            prop_assert!(quality <= 1000 && quality == json_quality(&reversed));
+        }
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
-use layer_core::Secret;
+use layer_core::secrets;
 use serde_json::Value as Json;
 
 use crate::node::{Node, Value};
 
 pub(crate) fn is_hidden(key: &str, node: &Node) -> bool {
     let is_free_text = matches!(node.value, Value::Text(_) | Value::Number(_)) && !node.is_choice();
-    node.is_secret() || (is_free_text && Secret::is_suggested_by(key))
+    node.is_secret() || (is_free_text && secrets::is_suggested_by(key))
 }
 
 /// Masks what may be a credential within a URL, a connection string or a header. Greedy, since people do not escape their passwords.
@@ -23,7 +23,7 @@ fn without_password(text: &str) -> Cow<'_, str> {
     };
     let parameters = text.match_indices('=').filter_map(|(at, _)| {
         let name = text[..at].rsplit(['?', '&', ';', ' ', '=']).next()?;
-        Secret::is_suggested_by(name)
+        secrets::is_suggested_by(name)
             .then(|| at + 1..text[at..].find(['&', ';']).map_or(text.len(), |length| at + length))
     });
     let scheme = ["Bearer ", "Basic "]
@@ -31,7 +31,7 @@ fn without_password(text: &str) -> Cow<'_, str> {
         .find(|scheme| text.starts_with(scheme))
         .map(|scheme| scheme.len()..text.len());
     match parameters.chain(user_info()).chain(scheme).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)) {
-        Some(password) => format!("{}{}{}", &text[..password.start], Secret::MASK, &text[password.end..]).into(),
+        Some(password) => format!("{}{}{}", &text[..password.start], secrets::MASK, &text[password.end..]).into(),
         None => text.into(),
     }
 }
@@ -43,7 +43,7 @@ pub(crate) fn shown(key: &str, node: &Node) -> Json {
         Value::Map(map) => {
             map.iter().map(|(name, child)| (name.clone(), shown(&format!("{key}.{name}"), child))).collect()
         }
-        _ if is_hidden(key, node) => Secret::MASK.into(),
+        _ if is_hidden(key, node) => secrets::MASK.into(),
         Value::Null | Value::Binary | Value::Reference { .. } => Json::Null,
         Value::Bool(value) => (*value).into(),
         Value::Number(number) => number.parse().unwrap_or_else(|_| number.as_str().into()),

@@ -20,8 +20,11 @@ pub use connection::{ClientBody, Servable};
 pub use drain::{Drain, DrainLayer, DrainService};
 pub use exit::Exit;
 pub use handle::Handle;
-pub use layer_core::{ConnectionCounts, Peer, Phase, SettingError, task::TaskResult};
-pub use limits::{LimitedBody, LimitsFuture, LimitsLayer, LimitsService};
+pub use layer_core::{
+    ConnectionCounts, Peer, Phase, SettingError,
+    task::{Failure, TaskResult, TaskRun},
+};
+pub use limits::{LimitedBody, LimitsLayer, LimitsService, ResponseFuture};
 pub use options::{LifecycleOptions, ServerOptions, TlsOptions};
 pub use tokio_util::sync::CancellationToken;
 

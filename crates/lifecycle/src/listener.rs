@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use layer_core::Peer;
+use layer_core::{Peer, settings::socket_path};
 use socket2::{Domain, SockRef, TcpKeepalive, Type};
 use tokio::{
     io::Interest,
@@ -34,10 +34,6 @@ pub(crate) enum Listener {
     Tcp { listener: TcpListener, is_ours: bool },
     #[cfg(unix)]
     Unix(unix::Listener),
-}
-
-pub(crate) fn socket_path(host: &str) -> Option<&str> {
-    host.strip_prefix("unix:")
 }
 
 fn parse_ip(host: &str) -> Option<IpAddr> {

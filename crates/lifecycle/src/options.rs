@@ -1,6 +1,6 @@
 use std::{path::PathBuf, time::Duration};
 
-use layer_core::{SettingError, options};
+use layer_core::{SettingError, options, settings};
 
 use crate::tls::Tls;
 
@@ -109,7 +109,7 @@ options! {
 
 impl ServerOptions {
     pub(crate) fn check(&self) -> Result<(), SettingError> {
-        SettingError::refuse_zeroes([
+        settings::refuse_zeroes([
             ("headerTimeout", self.header_timeout.is_zero()),
             ("idleTimeout", self.idle_timeout.is_zero()),
             ("bodyTimeout", self.body_timeout.is_zero()),

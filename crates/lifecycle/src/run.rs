@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use layer_core::Phase;
+use layer_core::{Phase, settings::socket_path};
 use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
@@ -17,7 +17,7 @@ use crate::{
     Exit, Handle, Lifecycle,
     accept::Acceptor,
     connection::{Connections, Spawn},
-    listener::{Listener, socket_path},
+    listener::Listener,
     signals::Signals,
     tls::Tls,
 };

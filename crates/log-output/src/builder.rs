@@ -19,7 +19,7 @@ use crate::{
 
 /// What a [`LogOutput`] needs to know beyond its options.
 #[must_use]
-pub struct Builder {
+pub struct LogOutputBuilder {
     options: LogOptions,
     package: Option<(String, String)>,
     mode: String,
@@ -30,7 +30,7 @@ pub struct Builder {
     writer: Option<Box<dyn Write + Send>>,
 }
 
-impl Builder {
+impl LogOutputBuilder {
     pub(crate) fn new(options: LogOptions) -> Self {
         Self {
             options,
@@ -69,7 +69,7 @@ impl Builder {
     }
 
     /// Registers a filter that the `filter` setting can name. Only lines that it `keeps` are written.
-    pub fn filter(mut self, name: &str, keeps: impl Fn(&Fields) -> bool + Send + Sync + 'static) -> Self {
+    pub fn filter(mut self, name: impl Into<String>, keeps: impl Fn(&Fields) -> bool + Send + Sync + 'static) -> Self {
         self.filters.insert(name.into(), Box::new(keeps));
         self
     }
@@ -136,8 +136,8 @@ impl Builder {
     }
 }
 
-impl fmt::Debug for Builder {
+impl fmt::Debug for LogOutputBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").field("options", &self.options).finish_non_exhaustive()
+        f.debug_struct("LogOutputBuilder").field("options", &self.options).finish_non_exhaustive()
     }
 }

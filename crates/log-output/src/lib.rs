@@ -10,7 +10,7 @@ mod pretty;
 
 use std::sync::{Arc, OnceLock};
 
-pub use builder::Builder;
+pub use builder::LogOutputBuilder;
 pub use layer::LogLayer;
 pub use layer_core::{CONTEXT_TARGET, SettingError};
 use tracing::level_filters::LevelFilter;
@@ -29,7 +29,7 @@ layer_core::options! {
         pub level: String = "info",
         /// The form of lines in development. Elsewhere it is always JSON.
         pub output_mode: OutputMode = OutputMode::Pretty,
-        /// The name of a [registered filter](Builder::filter). It applies in development only.
+        /// The name of a [registered filter](LogOutputBuilder::filter). It applies in development only.
         pub filter: Option<String> = None,
         /// Fields for every line. They replace standard ones of the same name; null removes one.
         pub base: Fields = Fields::new(),
@@ -76,8 +76,8 @@ static INSTALLED: OnceLock<LogOutput> = OnceLock::new();
 
 impl LogOutput {
     /// Starts from `options`.
-    pub fn builder(options: LogOptions) -> Builder {
-        Builder::new(options)
+    pub fn builder(options: LogOptions) -> LogOutputBuilder {
+        LogOutputBuilder::new(options)
     }
 
     /// Becomes the process's subscriber, and takes `log` records and panics. If there is a subscriber already, it stays.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use layer_contract::support::seeded;
-use log_output::{Builder, CONTEXT_TARGET, LogOptions, LogOutput, OutputMode, WhenFull};
+use log_output::{CONTEXT_TARGET, LogOptions, LogOutput, LogOutputBuilder, OutputMode, WhenFull};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use tracing::{debug, error_span, info, info_span, warn};
@@ -19,11 +19,11 @@ fn turn() -> MutexGuard<'static, ()> {
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn builder(options: LogOptions) -> Builder {
+fn builder(options: LogOptions) -> LogOutputBuilder {
     LogOutput::builder(options).package("shop-puppies", "1.4.2")
 }
 
-fn piped(builder: Builder) -> (LogOutput, PipeReader) {
+fn piped(builder: LogOutputBuilder) -> (LogOutput, PipeReader) {
     let (reader, writer) = io::pipe().unwrap();
     (builder.writer(writer).build().unwrap(), reader)
 }
@@ -32,14 +32,14 @@ fn under(logs: &LogOutput, work: impl FnOnce()) {
     tracing::subscriber::with_default(tracing_subscriber::registry().with(logs.layer()), work);
 }
 
-fn text(builder: Builder, work: impl FnOnce(&LogOutput)) -> String {
+fn text(builder: LogOutputBuilder, work: impl FnOnce(&LogOutput)) -> String {
     let (_turn, (logs, reader)) = (turn(), piped(builder));
     under(&logs, || work(&logs));
     drop(logs);
     io::read_to_string(reader).unwrap()
 }
 
-fn lines(builder: Builder, work: impl FnOnce(&LogOutput)) -> Vec<Value> {
+fn lines(builder: LogOutputBuilder, work: impl FnOnce(&LogOutput)) -> Vec<Value> {
     text(builder, work).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 

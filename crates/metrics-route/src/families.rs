@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 use prometheus_client::{encoding::DescriptorEncoder, registry::Metric};
 
 use crate::{
-    Counter, Families, Histogram, Labelled,
+    Counter, FamilyOptions, Histogram, Labelled,
     app::Catalog,
     process,
     requests::Requests,
@@ -20,7 +20,7 @@ use crate::{
 /// Everything that is recorded. A family that is off is left out of the registry.
 #[derive(Debug)]
 pub(crate) struct Recorder {
-    pub(crate) families: Families,
+    pub(crate) families: FamilyOptions,
     pub(crate) requests: Arc<Requests>,
     pub(crate) grpc_methods: RwLock<HashSet<Box<str>>>,
     pub(crate) errors: Labelled<Counter, 1>,
@@ -49,7 +49,7 @@ impl Switch<'_> {
 }
 
 impl Recorder {
-    pub(crate) fn new(families: Families, catalog: &mut Catalog) -> Self {
+    pub(crate) fn new(families: FamilyOptions, catalog: &mut Catalog) -> Self {
         let requests = Arc::new(Requests::new(catalog));
         for (is_on, encode) in [
             (families.requests, Requests::encode as fn(&Requests, &mut DescriptorEncoder<'_>) -> fmt::Result),
@@ -61,7 +61,7 @@ impl Recorder {
                 catalog.registry.register_collector(Sampled::new(move |out| encode(&requests, out)));
             }
         }
-        let Families { errors, middleware, r#static, tasks, .. } = families;
+        let FamilyOptions { errors, middleware, r#static, tasks, .. } = families;
         let task_histogram = || Histogram::new([0.01, 0.1, 1.0, 10.0, 60.0, 600.0]);
         Self {
             families,

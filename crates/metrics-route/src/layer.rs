@@ -64,7 +64,7 @@ impl Drop for CountStart<'_> {
 
 impl<S, B, ResBody> Service<Request<B>> for RecordService<S>
 where
-    S: Service<Request<CountedBody<B>>, Response = Response<ResBody>>,
+    S: Service<Request<RequestBody<B>>, Response = Response<ResBody>>,
     B: Body,
     ResBody: Body,
 {
@@ -84,21 +84,21 @@ where
             .map_or_else(Watch::off, |recorder| Watch::new(Recording::start(recorder.lease(), &mut request), &request));
         let _started = recorder.map(|recorder| CountStart(&recorder.requests));
         let requests = recorder.filter(|_| !request.body().is_end_stream()).map(|recorder| recorder.requests.clone());
-        watch.follow(self.inner.call(request.map(|body| CountedBody { body, requests })))
+        watch.follow(self.inner.call(request.map(|body| RequestBody { body, requests })))
     }
 }
 
 pin_project! {
     /// A request body whose bytes are counted as they are read.
     #[derive(Debug, Default)]
-    pub struct CountedBody<B> {
+    pub struct RequestBody<B> {
         #[pin]
         body: B,
         requests: Option<Arc<Requests>>,
     }
 }
 
-impl<B: Body> Body for CountedBody<B> {
+impl<B: Body> Body for RequestBody<B> {
     type Data = B::Data;
     type Error = B::Error;
 

@@ -17,10 +17,10 @@ mod scrape;
 use std::sync::Arc;
 
 pub use labelled::Labelled;
-pub use layer::{CountedBody, MetricsLayer, RecordLayer, RecordService};
+pub use layer::{MetricsLayer, RecordLayer, RecordService, RequestBody};
 pub use layer_core::{Access, BuiltinRoute, Peer, RequestContext, SettingError};
 use layer_core::{BuiltinLayer, ConnectionCounts, task::TaskRun};
-pub use options::{AppMetricsOptions, Families, MetricOverride, MetricOverrides, MetricsFormat, MetricsOptions};
+pub use options::{AppMetricsOptions, FamilyOptions, MetricOverride, MetricOverrides, MetricsFormat, MetricsOptions};
 use parking_lot::Mutex;
 pub use prometheus_client::{
     self,
@@ -126,7 +126,7 @@ impl Metrics {
         self.register_if(|families| families.process, |registry| registry.register("build", "What is running", info));
     }
 
-    fn register_if(&self, is_on: fn(&Families) -> bool, register: impl FnOnce(&mut Registry)) {
+    fn register_if(&self, is_on: fn(&FamilyOptions) -> bool, register: impl FnOnce(&mut Registry)) {
         if self.recorder.as_ref().is_some_and(|recorder| is_on(&recorder.families)) {
             self.with_registry(register);
         }

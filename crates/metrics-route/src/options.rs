@@ -14,7 +14,7 @@ options! {
         /// The format to serve unless `Accept` prefers another.
         pub format: MetricsFormat = MetricsFormat::Prometheus,
         /// Which families are recorded.
-        pub families: Families = Families::default(),
+        pub families: FamilyOptions = FamilyOptions::default(),
     }
 }
 
@@ -33,7 +33,7 @@ pub enum MetricsFormat {
 
 options! {
     /// A switch per family of built-in metrics.
-    pub struct Families {
+    pub struct FamilyOptions {
         /// Request counts, durations and the number in flight.
         pub requests: bool = true,
         /// Errors by code.

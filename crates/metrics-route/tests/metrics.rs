@@ -139,7 +139,7 @@ fn threads_add_up() {
 
 #[tokio::test]
 async fn grpc_calls_are_labelled_by_real_methods_with_their_status() {
-    let app = service_fn(async |request: Request<CountedBody<Body>>| {
+    let app = service_fn(async |request: Request<RequestBody<Body>>| {
         let refusal = Refusal::new("gate", StatusCode::SERVICE_UNAVAILABLE, "shut", "Shut");
         Ok::<_, Infallible>(match request.uri().path() {
             _ if request.headers().contains_key("refuse") => refusal.reply(true).map(Body::from),
@@ -176,7 +176,7 @@ async fn grpc_calls_are_labelled_by_real_methods_with_their_status() {
 async fn series_are_capped() {
     let (logs, metrics) = (Logs::capture(), Metrics::default());
     let by_user = metrics.counter_by("by_user", "Calls", ["user"]).unwrap();
-    let mut careless = metrics.layer().layer(service_fn(async |request: Request<CountedBody<Body>>| {
+    let mut careless = metrics.layer().layer(service_fn(async |request: Request<RequestBody<Body>>| {
         by_user.with([request.uri().path()]).inc();
         RequestContext::of(request.extensions()).unwrap().set_route(std::sync::Arc::from(request.uri().path()));
         Ok::<_, Infallible>(Response::new(Body::empty()))
@@ -218,35 +218,36 @@ async fn exercise(metrics: &Metrics) {
     });
 }
 
-type TurnOff = fn(Families, bool) -> Families;
+type TurnOff = fn(FamilyOptions, bool) -> FamilyOptions;
 
 const FAMILIES: [(TurnOff, &[&str]); 8] = [
-    (Families::requests, &["http_requests_in_flight 0"]),
-    (Families::errors, &[r#"http_errors_total{code="taken"} 1"#, r#"http_errors_total{code="404"} 1"#]),
-    (Families::bodies, &["http_request_body_bytes_total 8", "http_response_body_bytes_total 9"]),
-    (Families::connections, &["http_connections_open 3", "http_connections_timed_out_total 0"]),
+    (FamilyOptions::requests, &["http_requests_in_flight 0"]),
+    (FamilyOptions::errors, &[r#"http_errors_total{code="taken"} 1"#, r#"http_errors_total{code="404"} 1"#]),
+    (FamilyOptions::bodies, &["http_request_body_bytes_total 8", "http_response_body_bytes_total 9"]),
+    (FamilyOptions::connections, &["http_connections_open 3", "http_connections_timed_out_total 0"]),
     (
-        Families::tasks,
+        FamilyOptions::tasks,
         &[
             r#"task_runs_total{kind="check",name="db",outcome="timed_out"} 1"#,
             r#"task_duration_seconds_sum{kind="check",name="db"} 5"#,
         ],
     ),
     (
-        Families::middleware,
+        FamilyOptions::middleware,
         &[
             r#"http_middleware_refusals_total{layer="gate",code="shut"} 1"#,
             r#"http_middleware_hits_total{layer="cache"} 1"#,
         ],
     ),
-    (Families::r#static, &[r#"http_static_responses_total{route="/fixed"} 1"#, "http_not_modified_total 1"]),
-    (Families::process, &["tokio_workers 1", r#"build_info{name="shop",version="1.2.3"} 1"#]),
+    (FamilyOptions::r#static, &[r#"http_static_responses_total{route="/fixed"} 1"#, "http_not_modified_total 1"]),
+    (FamilyOptions::process, &["tokio_workers 1", r#"build_info{name="shop",version="1.2.3"} 1"#]),
 ];
 
 #[tokio::test]
 async fn each_family_is_recorded_and_has_its_own_switch() {
     for (off, (switch, _)) in FAMILIES.iter().enumerate() {
-        let metrics = Metrics::new(MetricsOptions::default().families(switch(Families::default(), false))).unwrap();
+        let metrics =
+            Metrics::new(MetricsOptions::default().families(switch(FamilyOptions::default(), false))).unwrap();
         exercise(&metrics).await;
         let text = scrape_as(&metrics, "*/*").into_body();
         for (index, (_, lines)) in FAMILIES.iter().enumerate() {
@@ -317,7 +318,7 @@ proptest! {
 
     #[test]
     fn label_values_and_help_stay_text(text in r##"(["\\\n\r{},= né]|# HELP ){0,12}"##) {
-        let metrics = Metrics::new(MetricsOptions::default().families(Families::default().process(false))).unwrap();
+        let metrics = Metrics::new(MetricsOptions::default().families(FamilyOptions::default().process(false))).unwrap();
         metrics.counter_by("odd", &text, ["a", "b"]).unwrap().with([&text, "x"]).inc();
         let odd = &json(&scrape_as(&metrics, "application/json"))["app_odd_total"];
         prop_assert_eq!(&odd["data"], &json!([{ "labels": { "a": text, "b": "x" }, "value": 1 }]));
@@ -365,7 +366,16 @@ fn bad_settings_and_names_are_refused() {
 fn options_are_one_serde_struct() {
     use layer_contract::options_are_one_serde_struct as check;
     check::<MetricsOptions>(&["disable", "path", "access", "format", "families"]);
-    check::<Families>(&["requests", "errors", "bodies", "connections", "tasks", "middleware", "static", "process"]);
+    check::<FamilyOptions>(&[
+        "requests",
+        "errors",
+        "bodies",
+        "connections",
+        "tasks",
+        "middleware",
+        "static",
+        "process",
+    ]);
     check::<AppMetricsOptions>(&["prefix", "options"]);
 }
 

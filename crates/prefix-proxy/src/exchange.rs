@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    UpstreamBody,
+    ResponseBody,
     forwarding::{FORWARDED_PREFIX, clean_response, is_websocket},
     pool::{NoConnection, Reuse, Taken},
     refusal,
@@ -35,7 +35,7 @@ const TOO_LONG: Refusal = refusal(StatusCode::URI_TOO_LONG, "uri_too_long", "The
 const MAX_SENDS: u8 = 3;
 const MAX_BOUNCES: u8 = 8;
 
-type Reply = Response<ReplyBody<UpstreamBody>>;
+type Reply = Response<ReplyBody<ResponseBody>>;
 
 /// What is known of a request, besides what goes upstream.
 struct Exchange {
@@ -258,7 +258,7 @@ impl Exchange {
         }
         head.version = Version::default();
         let _ = (head.extensions.insert(Final), head.extensions.insert(Relayed));
-        let body = UpstreamBody::new(body, Some(taken).filter(|_| !is_upgrade), self.route.response_timeout);
+        let body = ResponseBody::new(body, Some(taken).filter(|_| !is_upgrade), self.route.response_timeout);
         Ok(Response::from_parts(head, ReplyBody::inner(body)))
     }
 

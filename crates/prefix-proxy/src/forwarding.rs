@@ -8,6 +8,7 @@ use http::{
 use layer_core::{
     ClientAddr, Identity, Refusal, RequestContext, RequestId, SettingError,
     headers::{host, items, reads_as, remove_where},
+    settings,
 };
 
 use crate::refusal;
@@ -96,7 +97,7 @@ pub(crate) struct Forwarding {
 
 impl Forwarding {
     pub(crate) fn new(trusted: &[String]) -> Result<Self, SettingError> {
-        let trusted = trusted.iter().map(|name| SettingError::header_name("trustedHeaders", name));
+        let trusted = trusted.iter().map(|name| settings::header_name("trustedHeaders", name));
         Ok(Self { trusted: trusted.collect::<Result<_, _>>()? })
     }
 
@@ -132,8 +133,8 @@ impl Forwarding {
         if let Some(host) = &host {
             let _ = headers.try_insert(HOST, host.clone());
         }
-        let client =
-            ClientAddr::of(extensions).and_then(|client| HeaderValue::from_str(client.write(&mut [0; _])).ok());
+        let client = ClientAddr::of(extensions)
+            .and_then(|client| HeaderValue::from_str(layer_core::write_ip(client.0, &mut [0; _])).ok());
         let scheme =
             HeaderValue::from_static(if context.is_some_and(RequestContext::is_tls) { "https" } else { "http" });
         let trailers = wants_trailers.then(|| HeaderValue::from_static("trailers"));

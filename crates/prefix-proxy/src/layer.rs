@@ -115,7 +115,7 @@ where
 {
     type Response = Response<ReplyBody<Either<InnerBody, RouteBody>>>;
     type Error = S::Error;
-    type Future = ReplyFuture<ProxyFuture<ReadyThenCall<S, Request<B>>, ReadyThenCall<R, Request<B>>>>;
+    type Future = ReplyFuture<ResponseFuture<ReadyThenCall<S, Request<B>>, ReadyThenCall<R, Request<B>>>>;
 
     #[inline]
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
@@ -126,7 +126,7 @@ where
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let found = self.layer.0.as_deref().map(|routes| (routes, routes.front.prefixes.find(request.uri().path())));
         let Some((routes, found)) = found.and_then(|(routes, found)| Some((routes, found.transpose()?))) else {
-            return ReplyFuture::inner(ProxyFuture { way: Way::Inward { future: self.inner.call(request) } });
+            return ReplyFuture::inner(ResponseFuture { way: Way::Inward { future: self.inner.call(request) } });
         };
         let (mut head, body) = request.into_parts();
         let prepared = found.and_then(|index| {
@@ -140,14 +140,14 @@ where
         };
         self.last.take_if(|last| last.0 != index);
         let last = self.last.get_or_insert_with(|| Box::new((index, AlwaysReady::new(routes.services[index].clone()))));
-        ReplyFuture::inner(ProxyFuture { way: Way::Route { future: last.1.call(Request::from_parts(head, body)) } })
+        ReplyFuture::inner(ResponseFuture { way: Way::Route { future: last.1.call(Request::from_parts(head, body)) } })
     }
 }
 
 pin_project! {
     /// Waits for a route or for the inner service, within the future of a [`ProxyService`].
     #[derive(Debug)]
-    pub struct ProxyFuture<I, R> {
+    pub struct ResponseFuture<I, R> {
         #[pin]
         way: Way<I, R>,
     }
@@ -162,7 +162,7 @@ pin_project! {
     }
 }
 
-impl<I, R, InnerBody, RouteBody, E> Future for ProxyFuture<I, R>
+impl<I, R, InnerBody, RouteBody, E> Future for ResponseFuture<I, R>
 where
     I: Future<Output = Result<Response<InnerBody>, E>>,
     R: Future<Output = Result<Response<RouteBody>, Infallible>>,

@@ -14,10 +14,10 @@ mod route;
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
 mod tls;
 
-pub use layer::{ProxyFuture, ProxyLayer, ProxyService};
+pub use layer::{ProxyLayer, ProxyService, ResponseFuture};
 pub use layer_core::SettingError;
 pub use options::{PoolOptions, ProxyOptions, RouteOptions};
-pub use response_body::UpstreamBody;
+pub use response_body::ResponseBody;
 pub use route::Proxy;
 
 const fn refusal(status: http::StatusCode, code: &'static str, message: &'static str) -> layer_core::Refusal {

@@ -20,7 +20,7 @@ use hyper::{
     body::Incoming,
     client::conn::{TrySendError, http1, http2},
 };
-use layer_core::SettingError;
+use layer_core::{SettingError, settings};
 use parking_lot::Mutex;
 use tokio::{
     sync::Semaphore,
@@ -41,7 +41,7 @@ pub(crate) struct Pools {
 
 impl Pools {
     pub(crate) fn new(options: PoolOptions) -> Result<Self, SettingError> {
-        SettingError::refuse_zeroes([
+        settings::refuse_zeroes([
             ("maxConnections", options.max_connections == 0),
             ("idleTimeout", options.idle_timeout.is_zero()),
         ])?;

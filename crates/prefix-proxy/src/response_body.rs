@@ -14,7 +14,7 @@ use crate::pool::Taken;
 
 /// An upstream's response body. Its connection goes back to the pool when it ends, and is closed if it is dropped before.
 #[derive(Debug)]
-pub struct UpstreamBody {
+pub struct ResponseBody {
     body: Incoming,
     connection: Option<Taken>,
     /// None for a stream, which may be silent for as long as it likes.
@@ -23,7 +23,7 @@ pub struct UpstreamBody {
     is_stalled: bool,
 }
 
-impl UpstreamBody {
+impl ResponseBody {
     pub(crate) fn new(body: Incoming, connection: Option<Taken>, longest_stall: Duration) -> Self {
         let longest_stall = body.size_hint().exact().map(|_| longest_stall);
         let mut this = Self { body, connection, longest_stall, timer: None, is_stalled: false };
@@ -49,7 +49,7 @@ impl UpstreamBody {
     }
 }
 
-impl Body for UpstreamBody {
+impl Body for ResponseBody {
     type Data = Bytes;
     type Error = BoxError;
 

@@ -13,11 +13,11 @@ use http::{
     uri::{PathAndQuery, Scheme},
 };
 use http_body::Body;
-use layer_core::{BoxError, BoxFuture, ReplyBody, SettingError, Shared};
+use layer_core::{BoxError, BoxFuture, ReplyBody, SettingError, Shared, settings};
 use tower_service::Service;
 
 use crate::{
-    RouteOptions, UpstreamBody,
+    ResponseBody, RouteOptions,
     balance::{Health, Turns},
     exchange,
     pool::{Pool, Pools},
@@ -54,7 +54,7 @@ impl Proxy {
         /// Longer than anyone waits, and short enough to add to a time.
         const FOREVER: Duration = Duration::from_hours(366 * 24);
         let RouteOptions { preserve_host, http2, connect_timeout, response_timeout, .. } = *options;
-        SettingError::refuse_zeroes([
+        settings::refuse_zeroes([
             ("connectTimeout", connect_timeout.is_zero()),
             ("responseTimeout", response_timeout.is_zero()),
         ])?;
@@ -125,7 +125,7 @@ impl<B> Service<Request<B>> for Proxy
 where
     B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
-    type Response = Response<ReplyBody<UpstreamBody>>;
+    type Response = Response<ReplyBody<ResponseBody>>;
     type Error = Infallible;
     type Future = BoxFuture<Result<Self::Response, Infallible>>;
 
@@ -135,5 +135,36 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         exchange::start(self.0.lease(), request.map(Outgoing::new))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::PoolOptions;
+
+    proptest! {
+        #![proptest_config(layer_contract::support::seeded())]
+
+        #[test]
+        fn a_redirect_to_the_upstreams_name_for_a_path_comes_back_as_that_path(
+            prefix in "(/[ab]){0,2}",
+            base in "(/[ab]){0,2}",
+            strips in any::<bool>(),
+            rest in "(/[ab%;/]{0,2}){1,2}(\\?[a/?=]{0,3})?",
+        ) {
+            let options = RouteOptions::new(format!("{prefix}/"), [""; 0]).strip_prefix(strips);
+            let mut pools = Pools::new(PoolOptions::default()).unwrap();
+            let upstream = Upstream::new(&format!("http://host{base}"), &options, &mut pools).unwrap();
+            let public = format!("{prefix}{rest}");
+            let target = upstream.target(&format!("http://gateway{public}").parse().unwrap()).unwrap();
+            prop_assert_eq!(target.as_str(), format!("{base}{}", if strips { &rest } else { &public }));
+
+            let location = upstream.public_location(&format!("{}{target}", upstream.pool.url).parse().unwrap());
+            // A browser would take `//a` for another host.
+            prop_assert_eq!(location, (!public.starts_with("//")).then(|| public.parse().unwrap()));
+        }
     }
 }

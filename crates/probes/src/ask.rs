@@ -6,26 +6,28 @@ use std::{
     time::Duration,
 };
 
+use layer_core::task::TaskResult;
+
 /// Long enough for `/health` to wait out a check with the default timeout.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Calls the probe at `path` of a server on this machine. `host` is the one that the server listens on: a name or an
 /// address, `unix:` and a path, or None for all interfaces. The error says what the probe answered, or why it did not.
-pub fn ask(host: Option<&str>, port: u16, path: &str) -> Result<(), String> {
+pub fn ask(host: Option<&str>, port: u16, path: &str) -> TaskResult {
     let request = format!("GET {path} HTTP/1.0\r\nhost: localhost\r\naccept: text/plain\r\n\r\n");
     let reply = call(host, port, &request).map_err(|error| format!("no answer from {path} on port {port}: {error}"))?;
     match (reply.split(' ').nth(1), reply.split_once("\r\n\r\n")) {
         (Some("200"), _) => Ok(()),
         (Some(status), Some((_, word))) => {
-            Err(format!("{path} answered {} {}", status.escape_debug(), word.escape_debug()))
+            Err(format!("{path} answered {} {}", status.escape_debug(), word.escape_debug()).into())
         }
-        _ => Err(format!("the answer from {path} on port {port} is not HTTP")),
+        _ => Err(format!("the answer from {path} on port {port} is not HTTP").into()),
     }
 }
 
 fn call(host: Option<&str>, port: u16, request: &str) -> io::Result<String> {
     #[cfg(unix)]
-    if let Some(path) = host.and_then(|host| host.strip_prefix("unix:")) {
+    if let Some(path) = host.and_then(layer_core::settings::socket_path) {
         let socket = std::os::unix::net::UnixStream::connect(path)?;
         socket.set_read_timeout(Some(PATIENCE))?;
         return exchange(socket, request);

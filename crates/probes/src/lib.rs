@@ -13,9 +13,11 @@ use std::sync::Arc;
 pub use ask::ask;
 pub use check::Check;
 pub use history::History;
-use layer_core::task::TaskRun;
-pub use layer_core::{Access, BuiltinLayer, BuiltinRoute, Peer, Phase, SettingError, task::TaskResult};
-pub use monitor::{Readiness, ReadinessWatcher};
+pub use layer_core::{
+    Access, BuiltinLayer, BuiltinRoute, BuiltinService, Peer, Phase, SettingError,
+    task::{Failure, TaskResult, TaskRun},
+};
+pub use monitor::{LiveReadiness, Readiness};
 pub use options::{HealthOptions, PingOptions, ProbesOptions, ReadyOptions, StatusOptions};
 
 use crate::{monitor::Monitor, routes::Routes};
@@ -35,8 +37,8 @@ impl Probes {
     }
 
     /// Adds a check. Its `name`, of letters, digits, `-`, `_` and `.`, becomes part of a path.
-    pub fn add(&self, name: &str, check: Check) -> Result<(), SettingError> {
-        self.monitor.add(name, check)
+    pub fn add(&self, name: impl Into<String>, check: Check) -> Result<(), SettingError> {
+        self.monitor.add(&name.into(), check)
     }
 
     /// Gives `/ping` a check of its own. A failure gets the process restarted, so test no dependency here.
@@ -64,8 +66,8 @@ impl Probes {
     }
 
     /// Follows what `/ready` would say.
-    pub fn watch(&self) -> ReadinessWatcher {
-        ReadinessWatcher::new(self.monitor.clone())
+    pub fn subscribe(&self) -> LiveReadiness {
+        LiveReadiness::new(self.monitor.clone())
     }
 
     /// Calls `listener` after each run of a check.

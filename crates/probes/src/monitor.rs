@@ -165,12 +165,12 @@ pub(crate) async fn refresh_all(runners: &[Arc<Runner>]) {
 
 /// Follows readiness from code, for instance to feed a gRPC health service.
 #[derive(Debug)]
-pub struct ReadinessWatcher {
+pub struct LiveReadiness {
     monitor: Arc<Monitor>,
     last: Option<Readiness>,
 }
 
-impl ReadinessWatcher {
+impl LiveReadiness {
     pub(crate) fn new(monitor: Arc<Monitor>) -> Self {
         Self { monitor, last: None }
     }

@@ -239,7 +239,7 @@ async fn a_cause_is_logged_once_per_change_and_sent_only_when_exposed() {
 #[tokio::test(start_paused = true)]
 async fn readiness_can_be_watched_with_no_prober() {
     let (probes, db) = with_db(Duration::from_millis(10), |check| check);
-    let mut watcher = probes.watch();
+    let mut watcher = probes.subscribe();
     assert_eq!(watcher.changed().await, Readiness::Ready);
     db.is_down.store(true, Relaxed);
     assert_eq!(watcher.changed().await, Readiness::Unhealthy);

@@ -7,7 +7,7 @@ use std::{
 };
 
 use http::{HeaderName, request::Parts};
-use layer_core::{ClientAddr, Identity, SettingError};
+use layer_core::{ClientAddr, Identity, SettingError, settings};
 use sha2::{Digest, Sha256};
 
 /// What tells one client from another.
@@ -38,7 +38,7 @@ impl Source {
         Ok(match key {
             Key::Address => Self::Address,
             Key::Identity => Self::Identity,
-            Key::Header(name) => Self::Header(SettingError::header_name("key", name)?),
+            Key::Header(name) => Self::Header(settings::header_name("key", name)?),
         })
     }
 

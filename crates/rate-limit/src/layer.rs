@@ -6,7 +6,7 @@ use std::{
 };
 
 use http::{Request, Response, request::Parts};
-use layer_core::{AdmissionFuture, ReplyBody, SettingError, grpc::is_grpc};
+use layer_core::{AdmissionFuture, ReplyBody, SettingError, grpc::is_grpc, settings};
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -41,7 +41,7 @@ fn name(options: &RateLimitOptions) -> &str {
 impl RateLimitLayer {
     /// Checks `options` and makes the layer, which counts in memory.
     pub fn new(options: RateLimitOptions) -> Result<Self, SettingError> {
-        SettingError::refuse_zeroes([
+        settings::refuse_zeroes([
             ("limit", options.limit == 0),
             ("maxClients", options.max_clients == 0),
             ("redisTimeout", options.redis_timeout.is_zero()),

@@ -23,15 +23,13 @@ layer_core::options! {
     }
 }
 
-impl RedisOptions {
-    /// Fails on a prefix that would make keys ambiguous, or change their Cluster slot.
-    pub fn check_prefix(prefix: &str) -> Result<(), SettingError> {
-        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte);
-        if (1..=64).contains(&prefix.len()) && prefix.bytes().all(is_plain) {
-            return Ok(());
-        }
-        Err(SettingError::new("prefix", "use 1 to 64 letters, digits, `-`, `_`, `.` and `:`"))
+/// Fails on a prefix that would make keys ambiguous, or change their Cluster slot.
+pub fn check_prefix(prefix: &str) -> Result<(), SettingError> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte);
+    if (1..=64).contains(&prefix.len()) && prefix.bytes().all(is_plain) {
+        return Ok(());
     }
+    Err(SettingError::new("prefix", "use 1 to 64 letters, digits, `-`, `_`, `.` and `:`"))
 }
 
 /// A connection to Redis that is made when it is needed. Clones share it.
@@ -44,7 +42,7 @@ pub struct Redis {
 impl Redis {
     /// Checks `options`, and connects to nothing yet.
     pub fn new(options: RedisOptions) -> Result<Self, SettingError> {
-        RedisOptions::check_prefix(&options.prefix)?;
+        check_prefix(&options.prefix)?;
         let link = Link::new(options.url.as_deref().unwrap_or_default(), options.prefix)?;
         Ok(Self { link: Arc::new(link), timeout: Duration::from_secs(5) })
     }

@@ -97,7 +97,7 @@ impl Observer for Entry {
             grpcStatus = outcome.grpc_status,
             durationMs = millis,
             bytes = outcome.bytes,
-            clientIp = request.client.map(|client| client.write(&mut digits)),
+            clientIp = request.client.map(|client| layer_core::write_ip(client.0, &mut digits)),
             identity = request.context.identity().map(Identity::as_str),
             upstream = request.context.upstream(),
             aborted,

@@ -12,7 +12,10 @@ use std::{
 use http::{HeaderName, Request, Response};
 use http_body::Body;
 pub use layer_core::SettingError;
-use layer_core::observe::{ObservedBody, ObservedFuture, Watch};
+use layer_core::{
+    observe::{ObservedBody, ObservedFuture, Watch},
+    settings,
+};
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -38,6 +41,7 @@ layer_core::options! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(rename_all = "camelCase"))]
 #[allow(missing_docs, reason = "these are tracing's levels")]
+#[non_exhaustive]
 pub enum LogLevel {
     Error,
     Warn,
@@ -64,13 +68,13 @@ impl RequestLogLayer {
     /// Checks `options` and makes the layer.
     pub fn new(options: RequestLogOptions) -> Result<Self, SettingError> {
         let RequestLogOptions { disable, level, add_req, use_dev, req_name_header } = options;
-        let name_header = SettingError::header_name("reqNameHeader", &req_name_header)?;
+        let name_header = settings::header_name("reqNameHeader", &req_name_header)?;
         Ok(Self((!disable).then_some(Settings { level, add_req, use_dev, name_header, masked: None })))
     }
 
     /// Names headers that `add_req` must mask, besides those that look like credentials.
     #[must_use]
-    pub fn masking(mut self, names: impl IntoIterator<Item = HeaderName>) -> Self {
+    pub fn mask(mut self, names: impl IntoIterator<Item = HeaderName>) -> Self {
         if let Some(settings) = self.0.as_mut().filter(|settings| settings.add_req) {
             settings.masked = Some(names.into_iter().collect());
         }

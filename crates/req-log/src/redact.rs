@@ -1,13 +1,13 @@
 //! What `add_req` may show.
 
 use http::{HeaderMap, HeaderName};
-use layer_core::{Secret, clip};
+use layer_core::{clip, secrets};
 
 const MAX_BYTES: usize = 4096;
 
 fn is_sensitive(name: &str) -> bool {
     const SIGNS: [&str; 7] = ["auth", "session", "sig", "csrf", "xsrf", "jwt", "assertion"];
-    if Secret::is_suggested_by(name) {
+    if secrets::is_suggested_by(name) {
         return true;
     }
     let name = name.to_ascii_lowercase();
@@ -33,11 +33,11 @@ pub(crate) fn query(query: &str) -> String {
             if !looks_like_token(name)
                 && (is_sensitive(name) || looks_like_token(value) || value.contains(['=', '%'])) =>
         {
-            format!("{name}={}", Secret::MASK)
+            format!("{name}={}", secrets::MASK)
         }
         Some((name, _)) if !looks_like_token(name) => pair.into(),
         None if !looks_like_token(pair) => pair.into(),
-        _ => Secret::MASK.into(),
+        _ => secrets::MASK.into(),
     });
     clip(&pairs.collect::<Vec<String>>().join("&"), MAX_BYTES).into()
 }
@@ -53,7 +53,7 @@ pub(crate) fn headers(headers: &HeaderMap, masked: &[HeaderName]) -> String {
             || is_sensitive(name.as_str())
             || has_user_info
             || (!is_an_id && looks_like_token(shown));
-        format!("{name}: {}", if is_masked { Secret::MASK } else { shown })
+        format!("{name}: {}", if is_masked { secrets::MASK } else { shown })
     });
     clip(&lines.collect::<Vec<_>>().join(" | "), MAX_BYTES).into()
 }

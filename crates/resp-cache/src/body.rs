@@ -14,7 +14,7 @@ use crate::fill::Piece;
 
 pin_project! {
     /// The inner service's body, which may be on its way into the store.
-    pub struct CacheBody<B> {
+    pub struct ResponseBody<B> {
         #[pin]
         kind: Kind<B>,
     }
@@ -29,7 +29,7 @@ pin_project! {
     }
 }
 
-impl<B> CacheBody<B> {
+impl<B> ResponseBody<B> {
     #[inline]
     pub(crate) fn untouched(body: B) -> Self {
         Self { kind: Kind::Untouched { body } }
@@ -40,13 +40,13 @@ impl<B> CacheBody<B> {
     }
 }
 
-impl<B> fmt::Debug for CacheBody<B> {
+impl<B> fmt::Debug for ResponseBody<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CacheBody").finish_non_exhaustive()
+        f.debug_struct("ResponseBody").finish_non_exhaustive()
     }
 }
 
-impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for CacheBody<B> {
+impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for ResponseBody<B> {
     type Data = Bytes;
     type Error = BoxError;
 

@@ -20,7 +20,7 @@ use tokio::{
 use tower_service::Service;
 
 use crate::{
-    CacheBody,
+    ResponseBody,
     audience::{Audience, Caller, Key},
     directives::Directives,
     entry::{Entry, obey_condition, report},
@@ -31,7 +31,7 @@ use crate::{
     store::Resource,
 };
 
-pub(crate) type Reply<B> = Response<ReplyBody<CacheBody<B>>>;
+pub(crate) type Reply<B> = Response<ReplyBody<ResponseBody<B>>>;
 
 pub(crate) struct Fetch {
     pub(crate) cache: Lease<Cache>,
@@ -188,10 +188,10 @@ impl Fetch {
             if filling.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
                 tokio::spawn(filling);
             }
-            CacheBody::following(pieces, length)
+            ResponseBody::following(pieces, length)
         } else {
             conclude(Some(Bytes::new()));
-            CacheBody::untouched(body)
+            ResponseBody::untouched(body)
         };
         Ok(forwarded(Response::from_parts(head, ReplyBody::inner(body)), reason, stored))
     }

@@ -9,7 +9,9 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, header::*};
 use http_body::Body;
-use layer_core::{BoxError, BoxFuture, Lease, Refusal, ReplyBody, SettingError, Shared, headers::host, release};
+use layer_core::{
+    BoxError, BoxFuture, Lease, Refusal, ReplyBody, SettingError, Shared, headers::host, release, settings,
+};
 use pin_project_lite::pin_project;
 use tokio::{
     sync::Semaphore,
@@ -19,7 +21,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use crate::{
-    CacheBody, CacheOptions,
+    CacheOptions, ResponseBody,
     audience::{Caller, Key, is_known, key, neighbour, target},
     directives::Directives,
     entry::report,
@@ -46,11 +48,11 @@ pub struct CacheLayer(Option<Shared<Cache>>);
 impl CacheLayer {
     /// Checks `options` and makes the layer.
     pub fn new(options: CacheOptions) -> Result<Self, SettingError> {
-        SettingError::refuse_zeroes([
+        settings::refuse_zeroes([
             ("maxBytes", options.max_bytes == 0),
             ("maxEntryBytes", options.max_entry_bytes == 0),
         ])?;
-        let ignored = options.ignored_headers.iter().map(|name| SettingError::header_name("ignoredHeaders", name));
+        let ignored = options.ignored_headers.iter().map(|name| settings::header_name("ignoredHeaders", name));
         // A body that is arriving is held twice: for the store, and for its client.
         let arriving = usize::try_from(options.max_bytes.saturating_add(4096)).unwrap_or(usize::MAX);
         Ok(Self(Some(Shared::new(Cache {
@@ -101,9 +103,9 @@ where
     B: Body + Send + 'static,
     ResBody: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
-    type Response = Response<ReplyBody<CacheBody<ResBody>>>;
+    type Response = Response<ReplyBody<ResponseBody<ResBody>>>;
     type Error = S::Error;
-    type Future = CacheFuture<S::Future, ResBody, S::Error>;
+    type Future = ResponseFuture<S::Future, ResBody, S::Error>;
 
     #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
@@ -116,7 +118,7 @@ where
             None => Kind::Inward { future: self.inner.call(request), passage: None },
             Some(cache) => answer(cache, &mut self.inner, request),
         };
-        CacheFuture { kind }
+        ResponseFuture { kind }
     }
 }
 
@@ -213,7 +215,7 @@ impl Drop for Passage {
 
 pin_project! {
     /// The future of a [`CacheService`].
-    pub struct CacheFuture<F, B, E> {
+    pub struct ResponseFuture<F, B, E> {
         #[pin]
         kind: Kind<F, B, E>,
     }
@@ -228,14 +230,14 @@ pin_project! {
     }
 }
 
-impl<F, B, E> fmt::Debug for CacheFuture<F, B, E> {
+impl<F, B, E> fmt::Debug for ResponseFuture<F, B, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CacheFuture").finish_non_exhaustive()
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
     }
 }
 
-impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for CacheFuture<F, B, E> {
-    type Output = Result<Response<ReplyBody<CacheBody<B>>>, E>;
+impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for ResponseFuture<F, B, E> {
+    type Output = Result<Response<ReplyBody<ResponseBody<B>>>, E>;
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
@@ -243,7 +245,7 @@ impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for CacheFuture<F,
             KindProjection::Ready { reply } => Poll::Ready(Ok(std::mem::take(&mut **reply).map(ReplyBody::ready))),
             KindProjection::Fetching { future } => future.as_mut().poll(cx),
             KindProjection::Inward { future, passage } => {
-                let response = ready!(future.poll(cx))?.map(|body| ReplyBody::inner(CacheBody::untouched(body)));
+                let response = ready!(future.poll(cx))?.map(|body| ReplyBody::inner(ResponseBody::untouched(body)));
                 Poll::Ready(Ok(match passage.take() {
                     Some(passage) => passage.end(response),
                     None => response,

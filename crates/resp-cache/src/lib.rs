@@ -13,8 +13,8 @@ mod store;
 
 use std::time::Duration;
 
-pub use body::CacheBody;
-pub use layer::{CacheFuture, CacheLayer, CacheService};
+pub use body::ResponseBody;
+pub use layer::{CacheLayer, CacheService, ResponseFuture};
 pub use layer_core::SettingError;
 
 layer_core::options! {

@@ -71,7 +71,7 @@ pub struct ResponseTimeLayer(Option<Settings>);
 impl ResponseTimeLayer {
     /// Checks `options` and makes the layer.
     pub fn new(options: ResponseTimeOptions) -> Result<Self, SettingError> {
-        let header = SettingError::header_name("resHeader", &options.res_header)?;
+        let header = layer_core::settings::header_name("resHeader", &options.res_header)?;
         Ok(Self((!options.disable).then_some(Settings { header, server_timing: options.server_timing })))
     }
 }

@@ -41,8 +41,8 @@ impl RequestIdLayer {
             return Err(SettingError::new("paramName", "it is empty; name the log field, such as \"reqId\""));
         }
         let settings = Settings {
-            req_header: SettingError::header_name("reqHeader", &options.req_header)?,
-            res_header: SettingError::header_name("resHeader", &options.res_header)?,
+            req_header: layer_core::settings::header_name("reqHeader", &options.req_header)?,
+            res_header: layer_core::settings::header_name("resHeader", &options.res_header)?,
             trust_incoming: options.trust_incoming,
             source: Source::Uuid(options.generator),
         };

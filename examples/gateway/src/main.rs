@@ -52,7 +52,10 @@ async fn run(Arguments { flags, command }: Arguments) -> Result<Exit, Exit> {
             let redis = redis.ok_or_else(|| {
                 Exit::bad_config("`log-worker` reads from Redis; set `redis.url`, as for the gateway")
             })?;
-            Ok(kit.task("file the access log", async move { Ok(access_log::work(&redis, out).await?) }).run().await)
+            Ok(kit
+                .task("file the access log", async move { Ok(access_log::run_worker(&redis, out).await?) })
+                .run()
+                .await)
         }
         None => {
             let has_no_routes = kit.section::<Vec<serde_json::Value>>("gateway.routes")?.is_empty();

@@ -2,7 +2,7 @@
 
 use kit::{
     CancellationToken,
-    probes::{Readiness, ReadinessWatcher},
+    probes::{LiveReadiness, Readiness},
 };
 use tonic_health::{ServingStatus, server::HealthReporter};
 
@@ -10,7 +10,7 @@ use tonic_health::{ServingStatus, server::HealthReporter};
 const NAMES: [&str; 2] = ["", "demo.Greeter"];
 
 /// Returns once the first status is set, and goes on in the background.
-pub(crate) async fn follow(mut readiness: ReadinessWatcher, mut reporter: HealthReporter, shutdown: CancellationToken) {
+pub(crate) async fn follow(mut readiness: LiveReadiness, mut reporter: HealthReporter, shutdown: CancellationToken) {
     report(&reporter, readiness.changed().await).await;
     tokio::spawn(async move {
         while let Some(state) = shutdown.run_until_cancelled(readiness.changed()).await {

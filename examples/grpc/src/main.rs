@@ -21,7 +21,7 @@ async fn run() -> Result<Exit, Exit> {
         .build();
     let warmup: Option<Duration> = kit.section("demo.warmup")?;
     let (reporter, health) = tonic_health::server::health_reporter();
-    health::follow(kit.probes().watch(), reporter, kit.shutdown_token()).await;
+    health::follow(kit.probes().subscribe(), reporter, kit.shutdown_token()).await;
 
     let kit = kit.on_start("warm up", async move {
         tokio::time::sleep(warmup.unwrap_or_default()).await;

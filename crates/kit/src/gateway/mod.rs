@@ -99,7 +99,8 @@ impl Gateway {
         // An upstream may serve several routes, so each strips what any of them keeps from clients.
         let all_auth =
             routes.iter().map(|route| &route.guards).chain([&general]).filter_map(|guards| guards.auth.as_ref());
-        let usual = SettingError::header_name("identityHeader", &auth_gate::AuthOptions::default().identity_header)?;
+        let usual =
+            layer_core::settings::header_name("identityHeader", &auth_gate::AuthOptions::default().identity_header)?;
         let stripped = AuthLayer::off().strip(all_auth.clone().flat_map(AuthLayer::stripped).cloned().chain([usual]));
         let credential_headers = all_auth.flat_map(AuthLayer::credentials).cloned().collect();
         let with_app = (!routes.is_empty()).then_some(&mut general);

@@ -5,7 +5,7 @@ mod error;
 
 use std::{cell::RefCell, str::FromStr};
 
-use layer_core::{Secret, units};
+use layer_core::{secrets, units};
 use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, Visitor, value::SeqDeserializer};
 
 use self::{
@@ -209,7 +209,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Error> {
-        if name == Secret::SERDE_NAME {
+        if name == secrets::SERDE_NAME {
             self.node.inspect(|node| node.mark_secret());
         }
         match self.boolean().filter(|_| name == crate::switch::SERDE_NAME) {

@@ -37,21 +37,21 @@ impl Guard {
 pin_project! {
     /// The future of a [`LimitsService`](crate::LimitsService).
     #[derive(Debug)]
-    pub struct LimitsFuture<F> {
+    pub struct ResponseFuture<F> {
         #[pin]
         inner: ReplyFuture<F>,
         guard: Option<Guard>,
     }
 }
 
-impl<F> LimitsFuture<F> {
+impl<F> ResponseFuture<F> {
     #[inline]
     pub(super) fn new(inner: ReplyFuture<F>, guard: Option<Guard>) -> Self {
         Self { inner, guard }
     }
 }
 
-impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for LimitsFuture<F> {
+impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for ResponseFuture<F> {
     type Output = Result<Response<ReplyBody<B>>, E>;
 
     #[inline]

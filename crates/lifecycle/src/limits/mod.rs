@@ -13,7 +13,7 @@ use std::{
 };
 
 pub use body::LimitedBody;
-pub use future::LimitsFuture;
+pub use future::ResponseFuture;
 use http::{Request, Response, StatusCode};
 use http_body::Body;
 use layer_core::{
@@ -141,7 +141,7 @@ where
 {
     type Response = Response<ReplyBody<ObservedBody<ResBody, Slot>>>;
     type Error = S::Error;
-    type Future = LimitsFuture<ObservedFuture<S::Future, Slot>>;
+    type Future = ResponseFuture<ObservedFuture<S::Future, Slot>>;
 
     #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
@@ -157,7 +157,7 @@ where
             Ok(watch) => watch,
             Err(refusal) => {
                 release(&mut self.inner);
-                return LimitsFuture::new(ReplyFuture::now(refusal.reply(grpc::is_grpc(request.headers()))), None);
+                return ResponseFuture::new(ReplyFuture::now(refusal.reply(grpc::is_grpc(request.headers()))), None);
             }
         };
         #[cfg(feature = "axum")]
@@ -169,7 +169,7 @@ where
         let guard = (is_limited || options.request_timeout.is_some())
             .then(|| future::Guard::new(breach.clone(), options.request_timeout, grpc::is_grpc(request.headers())));
         let request = request.map(|body| LimitedBody::new(body, breach, options));
-        LimitsFuture::new(ReplyFuture::inner(watch.follow(self.inner.call(request))), guard)
+        ResponseFuture::new(ReplyFuture::inner(watch.follow(self.inner.call(request))), guard)
     }
 }
 
