@@ -17,14 +17,13 @@ use crate::{
     shell::{self, Shell},
 };
 
-const README: &str = include_str!("../../README.md");
 const URL: &str = "<this repository's URL>";
 
 /// What the README's two programs add to a response: the preset, and then one layer.
 const SIGNS: [&str; 2] = ["x-response-time:", "access-control-allow-origin: https://shop.example.com"];
 
-fn blocks(language: &str) -> Vec<&'static str> {
-    let fenced = README.split("```").skip(1).step_by(2).flat_map(|block| block.split_once('\n'));
+fn blocks<'a>(readme: &'a str, language: &str) -> Vec<&'a str> {
+    let fenced = readme.split("```").skip(1).step_by(2).flat_map(|block| block.split_once('\n'));
     fenced.filter(|(label, _)| label.starts_with(language)).map(|(_, code)| code).collect()
 }
 
@@ -37,13 +36,15 @@ pub(crate) struct Outside<'a> {
 
 pub(crate) fn run() -> Result {
     let shell = Shell::new()?;
-    // This refuses uncommitted changes, which the git URL would not have.
-    shell.run("cargo package --workspace")?;
+    let readme = fs::read_to_string(shell.metadata.workspace_root.join("README.md"))?;
     let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
     let outside = Outside { shell: &shell, folder: TempDir::new()?, port };
+    // This refuses uncommitted changes, which the git URL would not have. It starts afresh, since cargo takes a
+    // packaged crate of the same version for unchanged.
+    shell::run(shell.command("cargo package --workspace --target-dir").arg(outside.folder.path().join("fresh")))?;
     let (url, patches) = (format!("file://{}", shell.metadata.workspace_root), outside.unpack()?);
 
-    let (programs, manifests) = (blocks("rust"), blocks("toml"));
+    let (programs, manifests) = (blocks(&readme, "rust"), blocks(&readme, "toml"));
     let ([_, _], [kit, _]) = (&programs[..], &manifests[..]) else {
         return Err("the README must have two programs, each with its dependencies".into());
     };
@@ -59,7 +60,7 @@ pub(crate) fn run() -> Result {
         }
     }
     mistakes::check(&outside, &kit.replace(URL, &url))?;
-    outside.install_programs(&url)?;
+    outside.install_programs(&readme.replace(URL, &url))?;
     eprintln!("\nEvery way to install works, with {}", shell.read("rustc --version")?);
     Ok(())
 }
@@ -86,16 +87,15 @@ impl Outside<'_> {
         for package in metadata.workspace_packages().iter().filter(|it| it.manifest_path.starts_with(&libraries)) {
             let name = format!("{}-{}", package.name, package.version);
             // With today's date on its files, or cargo would take an earlier build for fresh.
-            shell::run(self.command("tar -xmzf").arg(self.shell.target(&format!("package/{name}.crate"))))?;
+            shell::run(&mut self.command(&format!("tar -xmzf fresh/package/{name}.crate")))?;
             patches += &format!("{} = {{ path = \"{name}\" }}\n", package.name);
         }
         Ok(patches)
     }
 
-    fn install_programs(&self, url: &str) -> Result {
-        let line = README.lines().find(|line| line.starts_with("cargo install")).ok_or("no `cargo install`")?;
-        let line = line.split('#').next().unwrap_or_default().replace(URL, url);
-        shell::run(self.command(&line).args(["--quiet", "--root", "."]))?;
+    fn install_programs(&self, readme: &str) -> Result {
+        let line = readme.lines().find(|line| line.starts_with("cargo install")).ok_or("no `cargo install`")?;
+        shell::run(self.command(line).args(["--quiet", "--root", "."]))?;
         let program = |name| self.folder.path().join("bin").join(name);
         self.expect_answer(&program("gateway"), "/customers/7", r#""identity":"key""#)?;
         let demonstration = Command::new(program("events")).current_dir("/").output()?;
