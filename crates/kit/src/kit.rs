@@ -3,7 +3,7 @@ use std::sync::Arc;
 use axum::Router;
 use delay_gate::Gate;
 use http::request::Parts as Head;
-use layer_core::{BuiltinRoute, RequestId, SettingError, task::TaskResult};
+use layer_core::{BoxFuture, BuiltinRoute, RequestId, SettingError, task::TaskResult};
 use layered_config::{Live, LiveConfig};
 use lifecycle::{CancellationToken, Exit, Handle, Lifecycle, LimitsLayer};
 use log_output::FlushGuard;
@@ -188,9 +188,11 @@ impl Kit {
     }
 
     /// Serves `app` behind the preset until it is told to stop.
-    pub async fn serve<S: App>(self, app: S) -> Exit {
+    // Not `async`, for the same reason as `Lifecycle::serve`.
+    pub fn serve<S: App>(self, app: S) -> BoxFuture<Exit> {
         let limits = self.parts.lifecycle.limits().for_app::<S::Body>();
-        self.run_erased(Some((limits, ErasedApp::new(app)))).await.into()
+        let running = self.run_erased(Some((limits, ErasedApp::new(app))));
+        Box::pin(async { running.await.into() })
     }
 
     /// Runs the hooks and tasks with no app, as a worker does, until it is told to stop. It listens only on an admin port.
@@ -199,7 +201,7 @@ impl Kit {
     }
 
     /// Boxed, so that the server is compiled once, in this crate.
-    fn run_erased(mut self, app: Option<(LimitsLayer, ErasedApp)>) -> layer_core::BoxFuture<Result<Exit, Exit>> {
+    fn run_erased(mut self, app: Option<(LimitsLayer, ErasedApp)>) -> BoxFuture<Result<Exit, Exit>> {
         Box::pin(async move {
             let live = self.finish_config(app.is_some())?;
             wiring::connect_server(&self.parts, &live);

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use layer_core::{SettingError, task::TaskResult};
+use layer_core::{BoxFuture, SettingError, task::TaskResult};
 use tokio_util::sync::CancellationToken;
 use tower_layer::Layer;
 
@@ -96,9 +96,10 @@ impl Lifecycle {
     }
 
     /// Serves `app` behind the [limits](LimitsLayer) until it is told to stop.
-    pub async fn serve<S: Servable<RequestBody>>(self, app: S) -> Exit {
+    // Not `async`, since a future that is generic over the app would repeat a compiler error about it three times.
+    pub fn serve<S: Servable<RequestBody>>(self, app: S) -> BoxFuture<Exit> {
         let limited = self.limits().for_app::<S::Body>().layer(app);
-        self.serve_stack(limited).await
+        self.serve_stack(limited)
     }
 
     /// The limits for [`serve_stack`](Self::serve_stack). They also refuse requests after a failed start.
@@ -107,9 +108,9 @@ impl Lifecycle {
     }
 
     /// Serves a stack that has the [`limits`](Self::limits) somewhere inside, so that probes can stand outside them.
-    pub async fn serve_stack(self, stack: impl Servable<ClientBody>) -> Exit {
+    pub fn serve_stack(self, stack: impl Servable<ClientBody>) -> BoxFuture<Exit> {
         let spawn = spawner(stack, &self.options.server);
-        self.run_with(Some(spawn)).await
+        Box::pin(self.run_with(Some(spawn)))
     }
 
     /// Runs the hooks and tasks with no app, as a worker does, until it is told to stop. It listens only on an admin port.

@@ -100,18 +100,22 @@ impl Saboteur {
             while let Ok((mut client, _)) = listener.accept().await {
                 let (mut redis, plan) = (TcpStream::connect(("127.0.0.1", port)).await.unwrap(), plan.clone());
                 tokio::spawn(async move {
-                    let (mut asked, mut told, mut last_request) = (vec![0; 1 << 16], vec![0; 1 << 16], String::new());
+                    let (mut asked, mut told, mut requests) = (vec![0; 1 << 16], vec![0; 1 << 16], String::new());
                     loop {
                         tokio::select! {
                             read = client.read(&mut asked) => {
                                 let request = &asked[..read.ok().filter(|count| *count > 0)?];
-                                last_request = String::from_utf8_lossy(request).into();
+                                // Pings share the connection, so a request is kept until the plan has been carried out.
+                                if plan.lock().unwrap().is_none_or(|(sign, _)| !requests.contains(sign)) {
+                                    requests.clear();
+                                }
+                                requests += &String::from_utf8_lossy(request);
                                 redis.write_all(request).await.ok()?;
                             }
                             read = redis.read(&mut told) => {
                                 let reply = &told[..read.ok().filter(|count| *count > 0)?];
                                 let text = String::from_utf8_lossy(reply);
-                                let is_due = |(request, reply): &mut (&str, &str)| last_request.contains(*request) && text.contains(*reply);
+                                let is_due = |(request, reply): &mut (&str, &str)| requests.contains(*request) && text.contains(*reply);
                                 if plan.lock().unwrap().take_if(is_due).is_some() {
                                     return Some(());
                                 }
