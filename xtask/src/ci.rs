@@ -25,14 +25,15 @@ pub(crate) fn run() -> Result {
             .command(&format!("cargo doc {product} --lib --all-features --no-deps"))
             .env("RUSTDOCFLAGS", "--deny warnings"),
     )?;
-    shell.run(&format!("cargo clippy {product} --lib --bins --all-features -- --deny unused_crate_dependencies"))?;
     shell.run("cargo package --quiet --workspace --no-verify --allow-dirty")?;
     // Together, the crates turn on each other's features, and would hide one that is missing.
     for package in shell.metadata.workspace_packages() {
-        shell.run(&format!(
-            "cargo clippy --quiet --package {} --no-default-features -- --deny warnings",
-            package.name
-        ))?;
+        let clippy = format!("cargo clippy --quiet --package {}", package.name);
+        shell.run(&format!("{clippy} --no-default-features -- --deny warnings"))?;
+        // The benchmarks' packages have several programs, which share their dependencies.
+        if !bench::PACKAGES.contains(&package.name.as_str()) {
+            shell.run(&format!("{clippy} --all-features -- --deny warnings --deny unused_crate_dependencies"))?;
+        }
     }
 
     shell.run("cargo build --release --package service")?;

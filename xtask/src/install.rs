@@ -59,6 +59,10 @@ pub(crate) fn run() -> Result {
             outside.expect_answer(&shell.target("outside/debug/shop"), "/hello", sign)?;
         }
     }
+    let guide = fs::read_to_string(shell.metadata.workspace_root.join("docs/getting-started.md"))?.replace(URL, &url);
+    outside.write_project(blocks(&guide, "toml")[0], blocks(&guide, "rust")[0])?;
+    shell::run(&mut outside.command("cargo build --quiet"))?;
+    outside.expect_answer(&shell.target("outside/debug/shop"), "/items/1", "etag:")?;
     mistakes::check(&outside, &kit.replace(URL, &url))?;
     outside.install_programs(&readme.replace(URL, &url))?;
     eprintln!("\nEvery way to install works, with {}", shell.read("rustc --version")?);
@@ -88,6 +92,10 @@ impl Outside<'_> {
             let name = format!("{}-{}", package.name, package.version);
             // With today's date on its files, or cargo would take an earlier build for fresh.
             shell::run(&mut self.command(&format!("tar -xmzf fresh/package/{name}.crate")))?;
+            for licence in ["LICENSE-APACHE", "LICENSE-MIT"] {
+                fs::metadata(self.folder.path().join(&name).join(licence))
+                    .map_err(|_| format!("{name} lacks {licence}"))?;
+            }
             patches += &format!("{} = {{ path = \"{name}\" }}\n", package.name);
         }
         Ok(patches)

@@ -5,7 +5,8 @@ use crate::{Result, install::Outside};
 const MAX_LINES: usize = 35;
 
 /// A statement, and what its error must say.
-const MISTAKES: [(&str, &str); 8] = [
+const MISTAKES: [(&str, &str); 9] = [
+    ("kit.serve(Router::<()>::new().into_make_service()).await;", "no `into_make_service`"),
     (
         "kit::lifecycle::Lifecycle::new(Default::default()).unwrap().serve(Router::<u8>::new()).await;",
         "needs its state",

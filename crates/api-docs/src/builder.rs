@@ -68,11 +68,11 @@ impl ApiDocsBuilder {
     ///
     /// ```
     /// # let builder = api_docs::ApiDocsLayer::builder("{}");
-    /// let builder = builder.layout(|page| {
+    /// let builder = builder.layout_with(|page| {
     ///     format!("<!doctype html><title>{}</title>{}<header>Shop</header>{}", page.title, page.head, page.body)
     /// });
     /// ```
-    pub fn layout(mut self, wrap: impl Fn(&Page) -> String + Send + Sync + 'static) -> Self {
+    pub fn layout_with(mut self, wrap: impl Fn(&Page) -> String + Send + Sync + 'static) -> Self {
         self.layout = Some(Box::new(wrap));
         self
     }

@@ -10,7 +10,7 @@ mod viewer;
 
 pub use builder::ApiDocsBuilder;
 pub use layer::{ApiDocsLayer, ApiDocsRoutes, ApiDocsService};
-pub use layer_core::SettingError;
+pub use layer_core::{BuiltinRoute, SettingError};
 pub use options::{ApiDocsOptions, DocsOptions, Expose, OpenApiOptions, Viewer};
 pub use page::Page;
 

@@ -6,6 +6,8 @@ mod pattern;
 mod policy;
 mod service;
 
+use std::time::Duration;
+
 pub use layer_core::SettingError;
 use layer_core::Shared;
 pub use service::{CorsService, ResponseFuture};
@@ -28,8 +30,9 @@ layer_core::options! {
         pub expose_headers: Vec<String> = Vec::new(),
         /// Whether they may send cookies and other credentials.
         pub credentials: bool = false,
-        /// For how many seconds a browser may reuse a preflight's answer.
-        pub max_age: Option<u32> = Some(600),
+        /// How long a browser may reuse a preflight's answer. A bare number is seconds.
+        #[serde(with = "layer_core::units::optional_seconds")]
+        pub max_age: Option<Duration> = Some(Duration::from_secs(600)),
         /// Whether public pages may call this service on a private network.
         pub private_network_access: bool = false,
     }

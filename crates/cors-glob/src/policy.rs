@@ -53,7 +53,7 @@ impl Policy {
             request_headers: (!has_star(&options.allow_headers)).then_some(request_headers),
             exposed: join(tokens("exposeHeaders", &options.expose_headers)?.into_iter()),
             credentials: options.credentials,
-            max_age: options.max_age.map(HeaderValue::from),
+            max_age: options.max_age.map(|age| age.as_secs().into()),
             private_network_access: options.private_network_access,
         })
     }

@@ -280,3 +280,11 @@ fn options_are_one_serde_struct() {
         "privateNetworkAccess",
     ]);
 }
+
+#[cfg(feature = "serde")]
+#[test]
+fn a_bare_max_age_is_seconds() {
+    let read = |age| serde_json::from_str::<CorsOptions>(&format!(r#"{{"maxAge":{age}}}"#)).unwrap().max_age;
+    let minute = Some(std::time::Duration::from_secs(60));
+    assert_eq!([read("60"), read("\"1m\""), read("null")], [minute, minute, None]);
+}

@@ -12,7 +12,7 @@ use tower_service::Service;
 
 use crate::{
     Gate, Limit,
-    waiting::{OnReachLimit, Slot},
+    waiting::{Refuser, Slot},
 };
 
 /// Holds requests while its [`Gate`] is shut.
@@ -22,22 +22,19 @@ pub struct GateLayer(Arc<Settings>);
 #[derive(Clone)]
 struct Settings {
     gate: Gate,
-    on_reach_limit: Option<OnReachLimit>,
+    refuse_with: Option<Refuser>,
 }
 
 impl GateLayer {
     pub(crate) fn new(gate: Gate) -> Self {
-        Self(Arc::new(Settings { gate, on_reach_limit: None }))
+        Self(Arc::new(Settings { gate, refuse_with: None }))
     }
 
     /// Answers with `reply` in place of the 503 when a request reaches a limit. It cannot let the
     /// request through. A gRPC call still gets `UNAVAILABLE`, unless the reply is a gRPC one.
     #[must_use]
-    pub fn on_reach_limit<B: Into<Bytes>>(
-        mut self,
-        reply: impl Fn(Limit) -> Response<B> + Send + Sync + 'static,
-    ) -> Self {
-        Arc::make_mut(&mut self.0).on_reach_limit = Some(Arc::new(move |limit| reply(limit).map(Into::into)));
+    pub fn refuse_with<B: Into<Bytes>>(mut self, reply: impl Fn(Limit) -> Response<B> + Send + Sync + 'static) -> Self {
+        Arc::make_mut(&mut self.0).refuse_with = Some(Arc::new(move |limit| reply(limit).map(Into::into)));
         self
     }
 }
@@ -78,16 +75,16 @@ where
 
     #[inline]
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let Settings { gate, on_reach_limit } = &*self.layer.0;
+        let Settings { gate, refuse_with } = &*self.layer.0;
         let is_exempt = || gate.0.options.disable || prefixes::cover(&gate.0.options.open_paths, request.uri().path());
         if gate.0.is_open.load(Ordering::Acquire) || is_exempt() {
             return AdmissionFuture::admit(&mut self.inner, request, None);
         }
-        let (on_reach_limit, is_grpc) = (on_reach_limit.clone(), grpc::is_grpc(request.headers()));
+        let (refuse_with, is_grpc) = (refuse_with.clone(), grpc::is_grpc(request.headers()));
         match Slot::take(gate) {
-            Err(denial) => AdmissionFuture::refuse(&mut self.inner, denial.reply(on_reach_limit.as_ref(), is_grpc)),
+            Err(denial) => AdmissionFuture::refuse(&mut self.inner, denial.reply(refuse_with.as_ref(), is_grpc)),
             Ok(slot) => AdmissionFuture::later(&mut self.inner, request, async move |head| {
-                slot.wait().await.map_err(|denial| denial.reply(on_reach_limit.as_ref(), is_grpc))?;
+                slot.wait().await.map_err(|denial| denial.reply(refuse_with.as_ref(), is_grpc))?;
                 Ok((head, Hit("gate")))
             }),
         }

@@ -22,7 +22,7 @@ pub enum Limit {
     MaxTimeout,
 }
 
-pub(crate) type OnReachLimit = Arc<dyn Fn(Limit) -> Response<Bytes> + Send + Sync>;
+pub(crate) type Refuser = Arc<dyn Fn(Limit) -> Response<Bytes> + Send + Sync>;
 
 /// One of the `max_request` places to wait in.
 pub(crate) struct Slot(Gate);
@@ -68,7 +68,7 @@ impl Denial {
         }
     }
 
-    pub(crate) fn reply(self, on_reach_limit: Option<&OnReachLimit>, is_grpc: bool) -> Response<Bytes> {
+    pub(crate) fn reply(self, refuse_with: Option<&Refuser>, is_grpc: bool) -> Response<Bytes> {
         let (code, message) = match self {
             Self::Limit(Limit::MaxRequest) => {
                 ("gate_full", "The service is starting, and too many requests wait for it")
@@ -79,8 +79,8 @@ impl Denial {
         };
         let mut refusal =
             Refusal::new("gate", StatusCode::SERVICE_UNAVAILABLE, code, message).retry_after(Duration::from_secs(5));
-        if let (Self::Limit(limit), Some(on_reach_limit)) = (self, on_reach_limit) {
-            let mut own = on_reach_limit(limit);
+        if let (Self::Limit(limit), Some(refuse_with)) = (self, refuse_with) {
+            let mut own = refuse_with(limit);
             if !is_grpc || grpc::is_grpc(own.headers()) {
                 refusal.status = own.status();
                 own.extensions_mut().insert(refusal);

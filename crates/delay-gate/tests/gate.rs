@@ -91,11 +91,11 @@ async fn a_request_waits_max_timeout_at_most() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn on_reach_limit_is_told_which_and_gives_the_reply() {
+async fn refuse_with_is_told_which_and_gives_the_reply() {
     let gate = gate(GateOptions::default().max_request(1));
     let _hold = gate.hold();
     let layer =
-        gate.layer().on_reach_limit(|limit: Limit| Response::builder().status(429).body(format!("{limit:?}")).unwrap());
+        gate.layer().refuse_with(|limit: Limit| Response::builder().status(429).body(format!("{limit:?}")).unwrap());
     let replies = join_all((0..2).map(|_| call(layer.layer(App::default()), get("/")))).await;
     assert_eq!(replies.iter().map(|reply| reply.body()).collect::<Vec<_>>(), ["MaxTimeout", "MaxRequest"]);
     assert_eq!(replies[0].status(), 429);

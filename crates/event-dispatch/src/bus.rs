@@ -67,7 +67,7 @@ impl Bus {
 
     /// Words the log lines about events, for the parts that are made from now on. `format` gets the event and our message.
     #[must_use]
-    pub fn log_format(self, format: impl Fn(&Event, &str) -> String + Send + Sync + 'static) -> Self {
+    pub fn log_with(self, format: impl Fn(&Event, &str) -> String + Send + Sync + 'static) -> Self {
         Self { log_format: Some(Arc::new(format)), ..self }
     }
 

@@ -25,7 +25,7 @@ use crate::{Body, Request};
 /// Its errors, an [`HttpError`] or any other, become error responses.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an app that `kit` can serve",
-    note = "it must be a `Clone + Send` tower service from `kit::Request` to `http::Response`; a `Router` needs `with_state` first"
+    note = "it must be a `Clone + Send` tower service from `kit::Request` to `http::Response`; a `Router` needs `with_state` first, and no `into_make_service`"
 )]
 pub trait App:
     Service<Request, Response = Response<Self::Body>, Error: Into<HttpError> + Send + 'static, Future: Send + 'static>

@@ -56,8 +56,8 @@ impl Kit {
     }
 
     /// Wraps the reference page in your own HTML.
-    pub fn docs_layout(mut self, wrap: impl Fn(&Page) -> String + Send + Sync + 'static) -> Self {
-        self.docs.layout = Some(Box::new(|builder| builder.layout(wrap)));
+    pub fn docs_layout_with(mut self, wrap: impl Fn(&Page) -> String + Send + Sync + 'static) -> Self {
+        self.docs.layout = Some(Box::new(|builder| builder.layout_with(wrap)));
         self
     }
 }

@@ -162,11 +162,11 @@ impl Kit {
     }
 
     /// Replaces the gate's 503 for a request that reaches one of its limits.
-    pub fn on_reach_limit<B: Into<bytes::Bytes>>(
+    pub fn gate_refusals_with<B: Into<bytes::Bytes>>(
         mut self,
         reply: impl Fn(delay_gate::Limit) -> http::Response<B> + Send + Sync + 'static,
     ) -> Self {
-        self.parts.layers.gate = self.parts.layers.gate.on_reach_limit(reply);
+        self.parts.layers.gate = self.parts.layers.gate.refuse_with(reply);
         self
     }
 

@@ -34,7 +34,7 @@ pub use err_envelope::{self, HttpError};
 #[cfg(feature = "events")]
 pub use event_dispatch;
 pub use fixed_route;
-pub use layer_core::{Identity, task::TaskResult};
+pub use layer_core::{BoxError, Identity, SettingError, task::TaskResult};
 pub use layered_config::{self, Live, Secret, Sources};
 pub use lifecycle::{self, CancellationToken, Exit};
 pub use log_output;

@@ -49,6 +49,25 @@ pub mod millis {
     }
 }
 
+/// An [`optional_duration`] in which a bare number means seconds.
+pub mod optional_seconds {
+    pub use super::optional_duration::serialize;
+    use super::*;
+
+    #[derive(Deserialize)]
+    #[serde(transparent)]
+    struct Present(#[serde(deserialize_with = "seconds")] Duration);
+
+    fn seconds<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+        from.deserialize_any(Reader::<Seconds>(PhantomData))
+    }
+
+    /// Reads the duration, if there is one.
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+        Ok(Option::<Present>::deserialize(from)?.map(|present| present.0))
+    }
+}
+
 /// A number of bytes: `1048576`, `"1MiB"`, `"64 KB"`.
 pub mod size {
     use super::*;
@@ -73,6 +92,7 @@ trait Quantity {
 
 struct WithUnit;
 struct Millis;
+struct Seconds;
 struct Size;
 
 impl Quantity for WithUnit {
@@ -94,6 +114,19 @@ impl Quantity for Millis {
 
     fn bare(number: u64) -> Option<Duration> {
         Some(Duration::from_millis(number))
+    }
+
+    fn with_unit(text: &str) -> Option<Duration> {
+        WithUnit::with_unit(text)
+    }
+}
+
+impl Quantity for Seconds {
+    type Value = Duration;
+    const EXPECTED: &str = "whole seconds or a duration with its unit, such as 600 or \"10m\"";
+
+    fn bare(number: u64) -> Option<Duration> {
+        Some(Duration::from_secs(number))
     }
 
     fn with_unit(text: &str) -> Option<Duration> {

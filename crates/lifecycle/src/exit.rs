@@ -4,7 +4,7 @@ use std::{
     process::{ExitCode, Termination},
 };
 
-use layer_core::SettingError;
+use layer_core::{BoxError, SettingError, task::cause_chain};
 
 /// How a service ended. Return it from `main`: it prints its message, if it has one, and sets the exit code.
 ///
@@ -76,9 +76,33 @@ impl From<SettingError> for Exit {
     }
 }
 
+/// An `Exit` keeps its code, a bad setting has 2, and any other error 1.
+impl From<BoxError> for Exit {
+    fn from(error: BoxError) -> Self {
+        match error.downcast::<Self>() {
+            Ok(exit) => *exit,
+            Err(error) if error.is::<SettingError>() => Self::bad_config(error),
+            Err(error) => Self::failure(cause_chain(&*error)),
+        }
+    }
+}
+
 /// For a set-up function that uses `?`: `async fn main() -> Exit { run().await.into() }`.
 impl<E: Into<Exit>> From<Result<Exit, E>> for Exit {
     fn from(result: Result<Exit, E>) -> Self {
         result.unwrap_or_else(Into::into)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_error_of_a_set_up_function_gives_its_code() {
+        let exit = |error: BoxError| Exit::from(Err::<Exit, _>(error));
+        assert_eq!(exit(Exit::CONFIG_CHANGED.into()), Exit::CONFIG_CHANGED);
+        assert_eq!(exit(SettingError::new("port", "no").into()), Exit::bad_config("`port`: no"));
+        assert_eq!(exit(io::Error::other("no pool").into()), Exit::failure("no pool"));
     }
 }

@@ -21,7 +21,7 @@ pub use drain::{Drain, DrainLayer, DrainService};
 pub use exit::Exit;
 pub use handle::Handle;
 pub use layer_core::{
-    ConnectionCounts, Peer, Phase, SettingError,
+    BoxError, ConnectionCounts, Peer, Phase, SettingError,
     task::{Failure, TaskResult, TaskRun},
 };
 pub use limits::{LimitedBody, LimitsLayer, LimitsService, ResponseFuture};

@@ -18,8 +18,8 @@ use std::sync::Arc;
 
 pub use labelled::Labelled;
 pub use layer::{MetricsLayer, RecordLayer, RecordService, RequestBody};
-pub use layer_core::{Access, BuiltinRoute, Peer, RequestContext, SettingError};
-use layer_core::{BuiltinLayer, ConnectionCounts, task::TaskRun};
+use layer_core::BuiltinLayer;
+pub use layer_core::{Access, BuiltinRoute, ConnectionCounts, Peer, RequestContext, SettingError, task::TaskRun};
 pub use options::{AppMetricsOptions, FamilyOptions, MetricOverride, MetricOverrides, MetricsFormat, MetricsOptions};
 use parking_lot::Mutex;
 pub use prometheus_client::{

@@ -62,12 +62,12 @@ impl Check {
     /// Once it has passed, the check stays healthy until it fails `count` times in a row.
     #[must_use]
     pub fn failures_in_a_row(self, count: u64) -> Self {
-        self.verdict(move |history| history.healthy || (history.successes > 0 && history.count < count))
+        self.judge_with(move |history| history.healthy || (history.successes > 0 && history.count < count))
     }
 
     /// After each run, `is_healthy` decides from the history.
     #[must_use]
-    pub fn verdict(mut self, is_healthy: impl Fn(&History) -> bool + Send + Sync + 'static) -> Self {
+    pub fn judge_with(mut self, is_healthy: impl Fn(&History) -> bool + Send + Sync + 'static) -> Self {
         self.verdict = Box::new(is_healthy);
         self
     }

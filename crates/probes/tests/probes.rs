@@ -156,7 +156,7 @@ async fn a_panic_or_a_hang_is_a_failure() {
     let probes = Probes::default();
     probes.add("panics", Check::new(|| async { panic!("boom") })).unwrap();
     probes.add("hangs", Check::new(pending)).unwrap();
-    probes.add("verdict", Check::new(|| async { Ok(()) }).verdict(|_| panic!("boom"))).unwrap();
+    probes.add("verdict", Check::new(|| async { Ok(()) }).judge_with(|_| panic!("boom"))).unwrap();
     assert_eq!(says(&probes, "/health/panics").await, "503 unhealthy");
     assert_eq!(says(&probes, "/health/verdict").await, "503 unhealthy");
     let started = Instant::now();
@@ -188,7 +188,7 @@ async fn the_verdict_can_forgive_failures() {
     }
     assert_eq!(verdicts, [503, 200, 200, 503, 200]);
 
-    let (probes, _) = with_db(Duration::ZERO, |check| check.verdict(|history| history.successes >= 2));
+    let (probes, _) = with_db(Duration::ZERO, |check| check.judge_with(|history| history.successes >= 2));
     assert_eq!(says(&probes, "/health").await, "503 unhealthy");
     advance(SECOND).await;
     assert_eq!(says(&probes, "/health").await, "200 ok");

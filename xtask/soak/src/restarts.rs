@@ -28,7 +28,9 @@ pub(crate) async fn run() {
     let clients: JoinSet<_> = versions.map(|version| keep_calling(gateway.addr(), version, stop.clone())).collect();
     let mut posts_served = 0;
     for (port, config) in configs.iter().cycle().take(RESTARTS) {
-        posts_served += replicas.pop_front().expect("two run").stop().await.posts;
+        let posts = replicas.pop_front().expect("two run").stop().await.posts;
+        assert!(posts > 0, "a replica had no load");
+        posts_served += posts;
         replicas.push_back(Program::start("service", *port, config.clone()).await);
     }
     stop.cancel();

@@ -22,7 +22,7 @@ pub(crate) const POLICY: HeaderValue = HeaderValue::from_static(
      connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
 );
 
-/// The parts of the page, for a [layout](crate::ApiDocsBuilder::layout). Each is HTML, escaped already.
+/// The parts of the page, for a [layout](crate::ApiDocsBuilder::layout_with). Each is HTML, escaped already.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Page {

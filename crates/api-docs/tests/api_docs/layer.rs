@@ -101,7 +101,7 @@ async fn every_reply_has_a_tag_that_earns_a_304() {
 async fn a_page_is_made_on_first_use_once_per_known_version() {
     let made = Arc::new(AtomicUsize::new(0));
     let counter = made.clone();
-    let layout = builder(LIBRARY).layout(move |page| {
+    let layout = builder(LIBRARY).layout_with(move |page| {
         counter.fetch_add(1, Relaxed);
         format!("<title>{}</title>{}<header>Mine</header>{}", page.title, page.head, page.body)
     });

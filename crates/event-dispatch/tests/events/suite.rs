@@ -462,7 +462,7 @@ async fn a_dead_dispatcher_leaves_the_status_with_nobody_to_evict_it(site: Site)
 
 async fn a_log_line_has_the_events_fields_and_the_formatters_words(site: Site) {
     let logs = Logs::capture();
-    let bus = site.bus(options()).log_format(|event, message| format!("({}) {message}", event.id));
+    let bus = site.bus(options()).log_with(|event, message| format!("({}) {message}", event.id));
     dispatch(&bus);
     let _tax = Instance::start(orders(&bus, "tax")).await;
     let _mail = Instance::with(

@@ -54,7 +54,7 @@ async fn tonics_routes_are_served_labelled_by_method_and_exempt_from_the_body_li
 async fn closures_reach_the_layers() {
     let kit = kit(json!({ "http.gate.maxRequest": 0 }))
         .request_ids_with(|| "mine".into())
-        .on_reach_limit(|limit: Limit| Response::new(format!("{limit:?}")))
+        .gate_refusals_with(|limit: Limit| Response::new(format!("{limit:?}")))
         .on_start("endless", std::future::pending());
     let response = Running::start(kit).await.get("/hello").await;
     assert_eq!(

@@ -59,7 +59,7 @@ async fn guards_and_a_layout_apply_while_the_gate_is_still_shut() {
     let kit =
         documented(json!({ "http.openapi.expose": "production", "http.helmet.contentSecurityPolicy": "sandbox" }))
             .docs_guard(guard)
-            .docs_layout(|page| format!("mine {}", page.title))
+            .docs_layout_with(|page| format!("mine {}", page.title))
             .on_start("never ends", std::future::pending());
     let running = Running::start(kit).await;
     let as_staff = |path| Client::once(running.addr, request("GET", path, &[("x-staff", "1")]));

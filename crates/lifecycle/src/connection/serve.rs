@@ -81,10 +81,11 @@ struct Protocols {
 pub(crate) fn spawner(service: impl Servable<ClientBody>, options: &ServerOptions) -> Spawn {
     /// hyper's own buffer limit, which would otherwise cap a larger header limit.
     const READ_BUFFER: usize = 408 * 1024;
+    const MAX_STREAMS: u32 = 200;
     let max_head = options.max_header_bytes as usize;
     let (mut http1, mut http2) = (http1::Builder::new(), http2::Builder::new(TokioExecutor::new()));
     http1.max_header_size(max_head).max_buf_size(READ_BUFFER.max(max_head));
-    http2.max_header_list_size(max_head as u32);
+    http2.max_header_list_size(max_head as u32).max_concurrent_streams(MAX_STREAMS);
     let protocols = Arc::new(Protocols { http1, http2 });
 
     Box::new(move |socket, connection| {

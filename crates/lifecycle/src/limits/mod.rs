@@ -55,6 +55,12 @@ struct Limits {
     has_start_failed: Arc<AtomicBool>,
 }
 
+impl Default for LimitsLayer {
+    fn default() -> Self {
+        Self::new(ServerOptions::default()).expect("the default options are valid")
+    }
+}
+
 impl LimitsLayer {
     /// Checks `options` and makes the layer.
     pub fn new(options: ServerOptions) -> Result<Self, SettingError> {

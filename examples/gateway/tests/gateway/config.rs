@@ -108,3 +108,12 @@ async fn the_command_line_checks_prints_and_probes() {
     let ended = gateway(&json!({})).args(&["log-worker", "--out", "a.log"]).spawn().ended().await;
     assert!(ended.code == Some(2) && ended.stderr.contains("redis.url"));
 }
+
+#[tokio::test]
+async fn the_manuals_config_is_valid() {
+    let page = include_str!("../../../../docs/gateway.md");
+    let config = page.split_once("```json\n").and_then(|(_, rest)| rest.split_once("```")).unwrap().0;
+    let launch = gateway(&serde_json::from_str(config).unwrap()).file("secret.d/shop", "hunter2");
+    let ended = launch.args(&["--check-config"]).spawn().ended().await;
+    assert_eq!((ended.code, ended.stderr.as_str()), (Some(0), ""));
+}

@@ -48,7 +48,12 @@ async fn expect_status(socket: &mut TcpStream, status: u16) {
 }
 
 pub(super) async fn malform(addr: SocketAddr, random: &mut Rng) {
-    let sound = match random.u8(..5) {
+    let sound = match random.u8(..7) {
+        5 => return expect_status(&mut send(addr, get("/hello", "no colon")).await, 400).await,
+        6 => {
+            return expect_status(&mut send(addr, post("content-length: 1\r\ncontent-length: 2", "1")).await, 400)
+                .await;
+        }
         0 => get("/users/7?a=b", "if-none-match: W/\"a\", \"b\"\r\naccept: text/html;q=0.5, */*"),
         1 => get("/hello", "origin: https://example.com\r\nx-request-id: abc\r\nx-forwarded-for: 192.0.2.1"),
         2 => post_of(7, "{\"a\":1}"),

@@ -92,8 +92,12 @@ pub(super) async fn oversize(addr: SocketAddr, random: &mut Rng) {
 /// Returns when the server has given up on it.
 pub(super) async fn stall(addr: SocketAddr, random: &mut Rng) {
     let mut connection = Connection::open(addr).await;
-    match random.u8(..4) {
+    match random.u8(..5) {
         0 => connection.closed().await,
+        4 => {
+            let (_working, (response, _stream)) = (connection.get(to("/sse")), connection.post("\"x".into(), false));
+            expect_status(response, 408).await;
+        }
         1 => {
             let (response, _stream) = connection.post("\"x".into(), false);
             expect_status(response, 408).await;

@@ -3,7 +3,11 @@
 mod http1;
 mod http2;
 
-use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
+use std::{
+    collections::BTreeMap,
+    net::SocketAddr,
+    time::{Duration, Instant},
+};
 
 use fastrand::Rng;
 use http::Version;
@@ -118,7 +122,9 @@ async fn keep_calling(
             }
             1
         };
+        let started = Instant::now();
         count += soon(visit).await;
+        assert!(kind != Kind::Stalled || started.elapsed() > Duration::from_secs(1), "it was cut off before its time");
         // Or the connections would use up the ephemeral ports.
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
