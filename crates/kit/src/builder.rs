@@ -1,7 +1,7 @@
 use std::io::{self, Write};
 
 use layer_core::settings::socket_path;
-use layered_config::{Config, LiveConfig, Sources};
+use layered_config::{Config, ConfigError, LiveConfig, Sources};
 use lifecycle::Exit;
 use log_output::{Fields, FlushGuard};
 use tracing_subscriber::{Layer, Registry};
@@ -41,7 +41,7 @@ pub(crate) struct Inspection {
 }
 
 impl Inspection {
-    pub(crate) fn report(self, config: &Config) -> Exit {
+    pub(crate) fn report(self, config: &Config, warnings: &[ConfigError]) -> Exit {
         let text = if self.prints_values {
             config.listing()
         } else {
@@ -49,7 +49,7 @@ impl Inspection {
         };
         // A closed pipe, as under `head`, is no failure.
         let _ = io::stdout().write_all(text.as_bytes());
-        config.warnings().iter().for_each(|warning| _ = writeln!(io::stderr(), "warning: {warning}"));
+        warnings.iter().for_each(|warning| _ = writeln!(io::stderr(), "warning: {warning}"));
         Exit::CLEAN
     }
 }

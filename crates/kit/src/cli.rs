@@ -9,11 +9,14 @@ use crate::{
 };
 
 /// The flags of [`KitBuilder::command_line`], to flatten into a `clap` parser of your own.
+///
+/// To take them after a subcommand too, flatten them there as well, and pass each to [`KitBuilder::flags`].
 #[derive(Clone, Debug, Default, Args)]
 #[command(about = None, long_about = None)]
 pub struct Flags {
     /// Override a config key, as in --set http.cors.origins=localhost
-    #[arg(long, value_name = "KEY=VALUE", global = true)]
+    // Not `global`: clap would drop those before a subcommand, if one came after it.
+    #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
     /// Check the config, and exit with 0 or 2
     #[arg(long, group = "action")]
@@ -52,17 +55,16 @@ impl KitBuilder {
         self
     }
 
-    /// Like [`command_line`](Self::command_line), with flags that you have parsed.
+    /// Like [`command_line`](Self::command_line), with flags that you have parsed. Each call adds to those before it.
     pub fn flags(mut self, flags: Flags) -> Self {
-        self.command = Ok(match flags.probe {
-            Some(Probe::Ping) => Command::Probe(|settings| &settings.http.ping.path),
-            Some(Probe::Ready) => Command::Probe(|settings| &settings.http.ready.path),
-            Some(Probe::Health) => Command::Probe(|settings| &settings.http.health.path),
-            None if flags.check_config || flags.print_config => {
-                Command::Inspect(Inspection { prints_values: flags.print_config })
-            }
-            None => Command::Serve,
-        });
+        let action = match flags.probe {
+            Some(Probe::Ping) => Some(Command::Probe(|settings| &settings.http.ping.path)),
+            Some(Probe::Ready) => Some(Command::Probe(|settings| &settings.http.ready.path)),
+            Some(Probe::Health) => Some(Command::Probe(|settings| &settings.http.health.path)),
+            None => (flags.check_config || flags.print_config)
+                .then_some(Command::Inspect(Inspection { prints_values: flags.print_config })),
+        };
+        self.command = self.command.map(|earlier| action.unwrap_or(earlier));
         self.config(|sources| flags.set.into_iter().fold(sources, |sources, assignment| sources.assign(assignment)))
     }
 }

@@ -278,12 +278,12 @@ impl Kit {
             "http.openapi" => Exit::bad_config(format!("`Kit::openapi`: {}", error.problem())),
             _ => Exit::bad_config(config.explain(&error)),
         })?;
+        let mut warnings = config.warnings();
+        warnings.extend(self.parts.settings.idle_setting().map(|idle| config.explain(&idle)));
         if let Some(inspection) = self.inspection {
-            return Err(inspection.report(&config));
+            return Err(inspection.report(&config, &warnings));
         }
-        for warning in config.warnings() {
-            tracing::warn!("config: {warning}");
-        }
+        warnings.iter().for_each(|warning| tracing::warn!("config: {warning}"));
         wiring::connect_config(&self.parts, &live);
         let list = |routes: &[BuiltinRoute]| routes.iter().map(BuiltinRoute::path).collect::<Vec<_>>().join(" ");
         let paths = serves.then(|| list(self.parts.layers.routes.routes()));

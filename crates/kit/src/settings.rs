@@ -130,6 +130,13 @@ impl Settings {
             *config.mode() == Mode::Development && settings.log.output_mode == OutputMode::Pretty;
         Ok(settings)
     }
+
+    /// Not an error, since a shared file may name the header, and each deployment its proxies.
+    pub(crate) fn idle_setting(&self) -> Option<SettingError> {
+        let problem = "no such header is believed until `http.trustedProxies` names your proxies";
+        (self.http.client_ip_header.is_some() && self.http.trusted_proxies.is_empty())
+            .then(|| SettingError::new("http.clientIpHeader", problem))
+    }
 }
 
 /// The checks that must wait until the app has read its own sections.

@@ -239,3 +239,20 @@ mod unix {
         }
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_burst_of_clients_is_queued_and_answered_without_delay() {
+        let listener = Listener::bind(Some("127.0.0.1"), 0, "port").await.unwrap();
+        // A client that has left keeps its place in the queue. Past the queue's end, this would time out.
+        for _ in 0..1024 {
+            std::net::TcpStream::connect_timeout(&listener.addr().unwrap(), Duration::from_secs(10)).unwrap();
+        }
+        for accepted in [listener.accept().await, listener.accept_now()] {
+            assert!(matches!(accepted.unwrap().0, Either::Left(socket) if socket.nodelay().unwrap()));
+        }
+    }
+}

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum, builder::NonEmptyStringValueParser};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, builder::NonEmptyStringValueParser};
 use serde_json::{Value, json};
 
 /// Validated events between services, on Redis Streams
@@ -15,11 +15,29 @@ pub(crate) struct Arguments {
     /// Keeps the buses on one Redis apart [default: kit]
     #[arg(long, global = true, value_parser = NonEmptyStringValueParser::new())]
     pub(crate) prefix: Option<String>,
-    /// Override a config key, as in --set events.maxAttempts=3
-    #[arg(long, global = true, value_name = "KEY=VALUE")]
-    pub(crate) set: Vec<String>,
+    #[command(flatten)]
+    pub(crate) overrides: Overrides,
     #[command(subcommand)]
     pub(crate) command: Option<Command>,
+}
+
+#[derive(Args)]
+pub(crate) struct Overrides {
+    /// Override a config key, as in --set events.maxAttempts=3
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub(crate) set: Vec<String>,
+}
+
+impl Arguments {
+    /// `--set` is not `global`: clap would drop those before the command, if one came after it.
+    pub(crate) fn read() -> Result<Self, clap::Error> {
+        let matches = Self::command().mut_subcommands(Overrides::augment_args).get_matches();
+        let mut arguments = Self::from_arg_matches(&matches)?;
+        if let Some((_, later)) = matches.subcommand() {
+            arguments.overrides.set.extend(Overrides::from_arg_matches(later)?.set);
+        }
+        Ok(arguments)
+    }
 }
 
 #[derive(Subcommand)]

@@ -8,7 +8,6 @@ mod publish;
 
 use std::io::{self, Write};
 
-use clap::Parser;
 use kit::{Exit, Kit, event_dispatch::Schemas};
 use serde_json::json;
 
@@ -16,10 +15,10 @@ use crate::arguments::{Arguments, Command};
 
 #[tokio::main]
 async fn main() -> Exit {
-    run(Arguments::parse()).await.into()
+    run(Arguments::read().unwrap_or_else(|error| error.exit())).await.into()
 }
 
-async fn run(Arguments { redis, prefix, set, command }: Arguments) -> Result<Exit, Exit> {
+async fn run(Arguments { redis, prefix, overrides, command }: Arguments) -> Result<Exit, Exit> {
     let Some(command) = command else { return demonstration::run().await.map(|()| Exit::CLEAN).map_err(Exit::failure) };
     let given = [("redis.url", redis), ("events.prefix", prefix)]
         .map(|(key, value)| value.map(|value| format!("{key}={value}")));
@@ -28,7 +27,9 @@ async fn run(Arguments { redis, prefix, set, command }: Arguments) -> Result<Exi
         .config(|sources| {
             let sources =
                 sources.defaults(json!({ "redis": { "url": "redis://127.0.0.1:6379" } })).defaults(command.defaults());
-            set.into_iter()
+            overrides
+                .set
+                .into_iter()
                 .chain(given.into_iter().flatten())
                 .fold(sources, |sources, assignment| sources.assign(assignment))
         })

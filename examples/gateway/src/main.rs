@@ -28,6 +28,8 @@ enum Command {
         /// The file
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
+        #[command(flatten)]
+        flags: Flags,
     },
 }
 
@@ -38,16 +40,19 @@ async fn main() -> Exit {
 
 async fn run(Arguments { flags, command }: Arguments) -> Result<Exit, Exit> {
     let mut mock_port = None;
-    let kit = Kit::builder(kit::package!())
+    let builder = Kit::builder(kit::package!());
+    let builder = match &command {
         // The worker shares the gateway's config, and perhaps its host, so only `--set` gives it an admin port.
-        .config(|sources| if command.is_some() { sources.set("adminPort", ()) } else { sources })
-        .flags(flags)
-        .config(|sources| settings::complete(sources, &mut mock_port))
-        .build();
+        Some(Command::LogWorker { flags: later, .. }) => {
+            builder.config(|sources| sources.set("adminPort", ())).flags(flags).flags(later.clone())
+        }
+        None => builder.flags(flags),
+    };
+    let kit = builder.config(|sources| settings::complete(sources, &mut mock_port)).build();
     let has_mock = kit.section::<bool>("mock.enable")?;
     settings::refuse_misplaced_sections(&kit.config()?.current())?;
     match command {
-        Some(Command::LogWorker { out }) => {
+        Some(Command::LogWorker { out, .. }) => {
             let redis = kit.redis()?.cloned();
             let redis = redis.ok_or_else(|| {
                 Exit::bad_config("`log-worker` reads from Redis; set `redis.url`, as for the gateway")

@@ -170,3 +170,33 @@ async fn needs_redis_server_one_that_may_evict_events_is_refused_by_every_comman
         assert!(ended.code == Some(1) && ended.stderr.contains("allkeys-lru"), "{ended:?}");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn needs_redis_server_overrides_count_on_both_sides_of_the_command() {
+    let redis = RedisServer::start().await;
+    let url = format!("redis.url={}", redis.url());
+    let before = ["--set", "events.prefix=first", "--set", &url];
+    let launch = Launch::new(PROGRAM).args(&before).args(&["publish", "--service", "till"]);
+    let ended = with_input(launch.args(&["--set", "events.prefix=last"]), order(1, 1)).spawn().ended().await;
+    assert_eq!(ended.code, Some(0), "{ended:?}");
+    assert_eq!(redis.ask::<u32>(&["XLEN", "{last}:events:v1:intake"]).await, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn needs_redis_server_on_tls_is_used_only_with_a_trusted_certificate() {
+    let (certificate, stranger, port) = (Certificate::generate(), Certificate::generate(), spare_port());
+    let (cert, key) = (certificate.cert.display(), certificate.key.display());
+    let tls = format!("--tls-port {port} --tls-cert-file {cert} --tls-key-file {key} --tls-auth-clients no");
+    let redis = RedisServer::with(&tls).await;
+    let run = async |trusted: &Certificate, args: &[&str]| {
+        let launch = Launch::new(PROGRAM).args(args).args(&["--redis", &format!("rediss://localhost:{port}")]);
+        with_input(launch.env("SSL_CERT_FILE", &trusted.cert), order(1, 1)).spawn().ended().await
+    };
+    let refused = run(&stranger, &["status"]).await;
+    assert!(refused.code == Some(1) && refused.stderr.contains("invalid peer certificate"), "{refused:?}");
+    let published = run(&certificate, &["publish", "--service", "till"]).await;
+    assert_eq!(published.code, Some(0), "{published:?}");
+    assert_eq!(redis.ask::<u32>(&["XLEN", "{kit}:events:v1:intake"]).await, 1);
+}

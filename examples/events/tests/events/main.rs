@@ -6,7 +6,7 @@ mod faults;
 
 use std::{fs, process::Stdio};
 
-use layer_contract::support::{Ended, Launch, Process, RedisServer, spare_port, until};
+use layer_contract::support::{Certificate, Ended, Launch, Process, RedisServer, spare_port, until};
 use serde_json::{Value, json};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_events");

@@ -110,6 +110,14 @@ async fn the_command_line_checks_prints_and_probes() {
 }
 
 #[tokio::test]
+async fn flags_count_on_both_sides_of_the_command() {
+    let before = ["--print-config", "--set", "redis.url=redis://127.0.0.1:1", "--set", "redis.prefix=first"];
+    let after = ["log-worker", "--out", "a.log", "--set", "redis.prefix=last"];
+    let ended = gateway(&json!({})).args(&before).args(&after).spawn().ended().await;
+    assert!(ended.code == Some(0) && ended.stdout.contains("redis.prefix = \"last\""), "{ended:?}");
+}
+
+#[tokio::test]
 async fn the_manuals_config_is_valid() {
     let page = include_str!("../../../../docs/gateway.md");
     let config = page.split_once("```json\n").and_then(|(_, rest)| rest.split_once("```")).unwrap().0;

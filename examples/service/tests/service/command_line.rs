@@ -39,6 +39,9 @@ async fn check_config_covers_the_apps_sections_and_starts_nothing() {
     assert_eq!((valid.code, valid.stdout.as_str()), (Some(0), "The config is valid in production mode.\n"));
     assert!(valid.stderr.starts_with("warning: `colour`"), "{valid:?}");
 
+    let idle = run(service(), &["--check-config", "--set", "http.clientIpHeader=x-real-ip"]).await;
+    assert!(idle.code == Some(0) && idle.stderr.starts_with("warning: `http.clientIpHeader`"), "{idle:?}");
+
     let invalid = run(service(), &["--check-config", "--set", "demo.maxItems=many"]).await;
     assert!(invalid.code == Some(2) && invalid.stderr.starts_with("error: `demo.maxItems` from --set"), "{invalid:?}");
 }
