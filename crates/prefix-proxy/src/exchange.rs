@@ -85,6 +85,37 @@ impl From<NoConnection> for Failure {
     }
 }
 
+/// How often a request has failed, and so whether it may go again.
+struct Retries {
+    is_replayable: bool,
+    sends: u8,
+    bounces: u8,
+}
+
+impl Retries {
+    /// The request for the next attempt: the one that never left, or else the `copy` of its head with its body anew.
+    fn next(
+        &mut self,
+        blame: Blame,
+        mut error: TrySendError<Request<Outgoing>>,
+        copy: Option<Request<Outgoing>>,
+        upload: Option<&Upload>,
+    ) -> Option<Request<Outgoing>> {
+        let may_repeat = if blame == Blame::Bounce {
+            self.bounces += 1;
+            self.bounces < MAX_BOUNCES
+        } else {
+            self.sends = self.sends.saturating_add(1);
+            self.is_replayable && self.sends < MAX_SENDS && !error.error().is_parse_too_large()
+        };
+        error.take_message().filter(|_| self.bounces < MAX_BOUNCES).or_else(|| {
+            let head = copy.filter(|_| may_repeat)?;
+            let body = upload.map_or_else(|| Some(Outgoing::default()), Upload::again)?;
+            Some(head.map(|_| body))
+        })
+    }
+}
+
 /// Not generic, so that it is compiled once.
 pub(crate) fn start(route: Lease<Route>, mut request: Request<Outgoing>) -> BoxFuture<Result<Reply, Infallible>> {
     let (is_grpc, is_websocket) = (grpc::is_call(&request), is_websocket(request.headers()));
@@ -123,7 +154,8 @@ impl Exchange {
         let keeps_a_copy = is_replayable || self.is_http2;
         upload.as_ref().inspect(|upload| upload.keep(keeps_a_copy));
         let mut reuse = if is_replayable { Reuse::Any } else { Reuse::Recent };
-        let (mut tried, mut last, mut sends, mut bounces) = (SmallVec::<[usize; 4]>::new(), None, 0_u8, 0);
+        let mut retries = Retries { is_replayable, sends: 0, bounces: 0 };
+        let (mut tried, mut last) = (SmallVec::<[usize; 4]>::new(), None);
 
         while unsent.is_some()
             && let Some(index) = self.route.turns.next(&self.route.upstreams, &tried)
@@ -142,7 +174,7 @@ impl Exchange {
                         self.address(&mut request, upstream).ok_or(&TOO_LONG)?;
                         taken.send(request)
                     };
-                    let mut error = match within(limit, upload.as_ref(), sending).await {
+                    let error = match within(limit, upload.as_ref(), sending).await {
                         Some(Ok(response)) => {
                             upload.as_ref().inspect(|upload| upload.answered());
                             return self.relay(index, response, taken);
@@ -158,23 +190,8 @@ impl Exchange {
                         Some(error) => self.judge(error, taken.is_reused && reuse != Reuse::None),
                     };
                     taken.discard();
-                    let was_ignored = failure.blame == Blame::Bounce;
-                    (sends, bounces) = (sends.saturating_add(u8::from(!was_ignored)), bounces + u8::from(was_ignored));
-                    let may_repeat = match failure.blame {
-                        Blame::Bounce => bounces < MAX_BOUNCES,
-                        _ => {
-                            is_replayable
-                                && sends < MAX_SENDS
-                                && error.as_ref().is_some_and(|error| !error.error().is_parse_too_large())
-                        }
-                    };
-                    let again = |head: Request<Outgoing>| {
-                        let body = upload.as_ref().map_or_else(|| Some(Outgoing::default()), Upload::again)?;
-                        Some(head.map(|_| body))
-                    };
-                    let returned =
-                        error.as_mut().and_then(TrySendError::take_message).filter(|_| bounces < MAX_BOUNCES);
-                    *unsent = returned.or_else(|| unsent.take().filter(|_| may_repeat).and_then(again));
+                    let copy = unsent.take();
+                    *unsent = error.and_then(|error| retries.next(failure.blame, error, copy, upload.as_ref()));
                     failure
                 }
             };
