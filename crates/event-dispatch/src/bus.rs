@@ -105,17 +105,22 @@ impl Shared {
         Ok(registry)
     }
 
-    /// Logs the start and the end of an outage. None after a failure that may pass.
-    pub(crate) fn note<T>(&self, result: Result<T, Error>) -> Result<Option<T>, Error> {
+    /// Logs the start and the end of an outage.
+    pub(crate) fn log_outage<T>(&self, result: &Result<T, Error>) {
         match result {
             Ok(_) => self.outage.end(),
-            Err(Error::Unavailable(cause)) => {
-                self.outage.begin(&cause);
-                return Ok(None);
-            }
+            Err(Error::Unavailable(cause)) => _ = self.outage.begin(cause),
             Err(_) => {}
         }
-        result.map(Some)
+    }
+
+    /// Logs any outage. None after a failure that may pass.
+    pub(crate) fn note<T>(&self, result: Result<T, Error>) -> Result<Option<T>, Error> {
+        self.log_outage(&result);
+        match result {
+            Err(Error::Unavailable(_)) => Ok(None),
+            result => result.map(Some),
+        }
     }
 
     /// Repeats `step` for as long as the broker is unavailable.

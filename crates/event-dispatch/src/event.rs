@@ -84,9 +84,12 @@ impl Event {
 
     /// An event with a new id.
     pub fn new(name: impl Into<String>, operation: impl Into<String>, data: impl Serialize) -> Result<Self, Error> {
-        let (name, operation, data) = (name.into(), operation.into(), raw("/data", data)?);
-        Ok(Self {
-            id: new_id(),
+        Ok(Self::bare(new_id(), name.into(), operation.into(), raw("/data", data)?))
+    }
+
+    fn bare(id: String, name: String, operation: String, data: Box<RawValue>) -> Self {
+        Self {
+            id,
             name,
             operation,
             data,
@@ -95,23 +98,13 @@ impl Event {
             request_id: None,
             from: String::new(),
             attempt: 0,
-        })
+        }
     }
 
     /// Reads an object of `name`, `operation` and `data`, and optionally `id`, `scope`, `metadata` and `requestId`.
     pub fn from_json(json: &[u8]) -> Result<Self, Error> {
         let Written { id, name, operation, data, scope, metadata, request_id, .. } = Written::read(json)?;
-        Ok(Self {
-            id: id.unwrap_or_else(new_id),
-            name,
-            operation,
-            data,
-            scope,
-            metadata,
-            request_id,
-            from: String::new(),
-            attempt: 0,
-        })
+        Ok(Self { scope, metadata, request_id, ..Self::bare(id.unwrap_or_else(new_id), name, operation, data) })
     }
 
     /// Sets the id. With one that follows from your own data, publishing again after a crash stores nothing twice.

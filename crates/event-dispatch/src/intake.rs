@@ -81,12 +81,10 @@ impl Intake {
             let mut event = Event::from_json(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json))?;
             event.from = caller.as_str().into();
             event.request_id = head.extensions.get().map(RequestId::to_string).or(event.request_id);
-            let (id, any) = (event.id.clone(), self.callers.is_empty().then(Casts::any));
-            let casts = self
-                .callers
-                .get(caller.as_str())
-                .or(any.as_ref())
-                .ok_or_else(|| Error::NotCast(layer_core::clip(&event.name, 64).into()))?;
+            let (id, casts) = (event.id.clone(), self.callers.get(caller.as_str()));
+            if casts.is_none() && !self.callers.is_empty() {
+                return Err(Error::NotCast(layer_core::clip(&event.name, 64).into()));
+            }
             let receipt = self.bus.publish(event, casts, Some(&self.schemas)).await?;
             let body = json!({ "id": id, "transaction": receipt.transaction, "wasKnown": receipt.was_known });
             Ok(reply(StatusCode::ACCEPTED, JSON, body.to_string()))
@@ -119,7 +117,7 @@ fn explain(error: &Error) -> Response<Bytes> {
     refuse(status, code, &error.to_string(), None)
 }
 
-/// In the shape of `err-envelope`'s errors.
+/// With `err-envelope`'s names for its fields, though it has no `status` or `requestId`.
 fn refuse(status: StatusCode, code: &'static str, message: &str, data: Option<serde_json::Value>) -> Response<Bytes> {
     let mut body =
         json!({ "statusCode": status.as_u16(), "error": status.canonical_reason(), "message": message, "code": code });

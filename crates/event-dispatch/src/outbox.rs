@@ -48,6 +48,28 @@ struct Caller {
     _room: OwnedSemaphorePermit,
 }
 
+impl Caller {
+    fn tell(self, outcome: Outcome) {
+        let _ = self.outcome.send(outcome);
+    }
+}
+
+impl Outbox {
+    /// Pauses, and gives up on the events whose time is over. Sending the others again is safe, since the broker knows
+    /// the ids that it has stored.
+    async fn put_back(&self, records: Vec<Record>, callers: Vec<Caller>, failure: Error) {
+        for event in records.into_iter().zip(callers).rev() {
+            self.waiting.lock().events.push_front(event);
+        }
+        sleep(PAUSE).await;
+        let mut waiting = self.waiting.lock();
+        while let Some((_, late)) = waiting.events.pop_front_if(|(_, caller)| caller.deadline <= Instant::now() + PAUSE)
+        {
+            late.tell(Err(failure.clone()));
+        }
+    }
+}
+
 /// Lets another task take over, even if this one is dropped with its runtime.
 struct Sender(Option<Arc<Shared>>);
 
@@ -82,32 +104,11 @@ impl Sender {
             let Some(first) = callers.first() else { return };
             let sent = timeout_at(first.deadline, send(&bus, &records)).await;
             let sent = sent.unwrap_or_else(|_| Err(Error::Unavailable("no answer within `publishTimeout`".into())));
-            match (bus.note(sent.as_ref().map_err(Error::clone)), &sent) {
-                (_, Ok(outcomes)) => callers
-                    .into_iter()
-                    .zip(outcomes)
-                    .for_each(|(caller, outcome)| drop(caller.outcome.send(outcome.clone()))),
-                (Err(_), Err(refusal)) => {
-                    callers.into_iter().for_each(|caller| drop(caller.outcome.send(Err(refusal.clone()))))
-                }
-                // Sending them again is safe, since the broker knows the ids that it has stored.
-                (Ok(_), Err(failure)) => {
-                    records
-                        .into_iter()
-                        .zip(callers)
-                        .rev()
-                        .for_each(|event| bus.outbox.waiting.lock().events.push_front(event));
-                    sleep(PAUSE).await;
-                    while let Some((_, late)) = bus
-                        .outbox
-                        .waiting
-                        .lock()
-                        .events
-                        .pop_front_if(|(_, caller)| caller.deadline <= Instant::now() + PAUSE)
-                    {
-                        let _ = late.outcome.send(Err(failure.clone()));
-                    }
-                }
+            bus.log_outage(&sent);
+            match sent {
+                Ok(outcomes) => callers.into_iter().zip(outcomes).for_each(|(caller, outcome)| caller.tell(outcome)),
+                Err(failure @ Error::Unavailable(_)) => bus.outbox.put_back(records, callers, failure).await,
+                Err(refusal) => callers.into_iter().for_each(|caller| caller.tell(Err(refusal.clone()))),
             }
         }
     }

@@ -16,8 +16,16 @@ use crate::{Bus, Error, Event, Schemas, Violation, broker::Record, names, outbox
 #[derive(Clone, Debug)]
 pub struct Publisher {
     bus: Bus,
-    service: Arc<(String, Casts, AtomicBool)>,
+    source: Arc<Source>,
     schemas: Option<Schemas>,
+}
+
+#[derive(Debug)]
+struct Source {
+    service: String,
+    casts: Casts,
+    /// Whether the registry has its casts.
+    is_listed: AtomicBool,
 }
 
 /// An event is stored.
@@ -37,10 +45,6 @@ pub(crate) struct Casts(BTreeSet<String>);
 impl Casts {
     const ANY: &str = "*";
 
-    pub(crate) fn any() -> Self {
-        Self([Self::ANY.into()].into())
-    }
-
     pub(crate) fn new(names: impl IntoIterator<Item = impl Into<String>>) -> Result<Self, SettingError> {
         let topic =
             |name: String| if name == Self::ANY { Ok(name) } else { names::checked("casts", names::topic(&name)) };
@@ -55,14 +59,16 @@ impl Bus {
         service: &str,
         casts: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<Publisher, SettingError> {
-        let service = Arc::new((names::checked("service", service)?, Casts::new(casts)?, false.into()));
-        Ok(Publisher { bus: self.clone(), service, schemas: None })
+        let (service, casts) = (names::checked("service", service)?, Casts::new(casts)?);
+        let source = Arc::new(Source { service, casts, is_listed: false.into() });
+        Ok(Publisher { bus: self.clone(), source, schemas: None })
     }
 
+    /// With no `casts`, any name may be published.
     pub(crate) async fn publish(
         &self,
         event: Event,
-        casts: &Casts,
+        casts: Option<&Casts>,
         schemas: Option<&Schemas>,
     ) -> Result<Receipt, Error> {
         let stored = async {
@@ -76,13 +82,13 @@ impl Bus {
     }
 }
 
-fn record(event: Event, casts: &Casts, schemas: Option<&Schemas>) -> Result<Record, Error> {
+fn record(event: Event, casts: Option<&Casts>, schemas: Option<&Schemas>) -> Result<Record, Error> {
     event.check()?;
     let topic = names::topic(&event.name);
-    if !casts.0.contains(&topic) && !casts.0.contains(Casts::ANY) {
+    if casts.is_some_and(|casts| !casts.0.contains(&topic) && !casts.0.contains(Casts::ANY)) {
         return Err(Error::NotCast(event.name));
     }
-    schemas.map(|schemas| schemas.validate(&event)).transpose()?;
+    schemas.map(|schemas| schemas.validate_content(&event)).transpose()?;
     let mut json = Vec::with_capacity(event.data.get().len() + 192);
     serde_json::to_writer(&mut json, &event).map_err(|error| Violation::new("", "json", error))?;
     Ok(Record { transaction: event.transaction(), topic, json: json.into() })
@@ -99,9 +105,9 @@ impl Publisher {
     ///
     /// Calls that overlap are stored in one step, so publish many at once for speed.
     pub async fn publish(&self, mut event: Event) -> Result<Receipt, Error> {
-        let (service, casts, is_listed) = &*self.service;
+        let Source { service, casts, is_listed } = &*self.source;
         event.from.clone_from(service);
-        let receipt = self.bus.publish(event, casts, self.schemas.as_ref()).await?;
+        let receipt = self.bus.publish(event, Some(casts), self.schemas.as_ref()).await?;
         // This is only for the status, so its failure is not the event's.
         if !is_listed.load(Relaxed) && !is_listed.swap(true, Relaxed) {
             let (field, casts) = (casts_field(service), Vec::from_iter(casts.0.iter().map(String::as_str)).join(","));

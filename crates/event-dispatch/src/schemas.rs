@@ -79,8 +79,12 @@ impl Schemas {
 
     /// Checks `event` as a dispatcher does.
     pub fn validate(&self, event: &Event) -> Result<(), Error> {
+        event.check().and_then(|()| self.validate_content(event))
+    }
+
+    /// For an event that has passed the rules which need no schema.
+    pub(crate) fn validate_content(&self, event: &Event) -> Result<(), Error> {
         const MAX_VIOLATIONS: usize = 100;
-        event.check()?;
         let unknown = |pointer, what: &str| Violation::new(pointer, "known", format!("there is no schema for {what}"));
         let operations = self.0.events.get(&names::topic(&event.name)).ok_or_else(|| unknown("/name", &event.name))?;
         let data = operations.get(&names::topic(&event.operation));

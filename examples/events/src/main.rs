@@ -45,12 +45,8 @@ async fn run(Arguments { redis, prefix, overrides, command }: Arguments) -> Resu
         }
         Command::Publish { service, casts, schemas } => {
             let schemas = schemas.map(Schemas::from_dir).transpose()?;
-            publish::run(
-                schemas
-                    .into_iter()
-                    .fold(bus.publisher(&service, casts)?, |publisher, schemas| publisher.schemas(schemas)),
-            )
-            .await
+            let publisher = bus.publisher(&service, casts)?;
+            publish::run(if let Some(schemas) = schemas { publisher.schemas(schemas) } else { publisher }).await
         }
         Command::Status => operations::status(&bus).await,
         Command::Dead { action, filter } => operations::dead(&bus, action, &filter).await,
