@@ -9,9 +9,7 @@ pub(crate) const PACKAGES: [&str; 3] = ["peer-tower", "peer-actix", "bench"];
 
 pub(crate) fn run(suite: &[&str]) -> Result {
     let shell = Shell::new()?;
-    if let Some(missing) = FOR_BENCHMARKS.iter().find(|program| !program.provide(&shell)) {
-        return Err(missing.absence().into());
-    }
+    FOR_BENCHMARKS.iter().try_for_each(|program| program.require(&shell))?;
     let needed: &[&str] = match suite {
         [] => &["peer-tower", "peer-actix", "gateway", "bench"],
         ["gateway"] => &["gateway", "bench"],

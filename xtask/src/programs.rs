@@ -100,6 +100,11 @@ impl Program {
         self.is_present(shell) || self.ways.iter().any(|way| installs(way) && self.is_present(shell))
     }
 
+    /// For a task that cannot go on without it.
+    pub(crate) fn require(&self, shell: &Shell) -> Result {
+        if self.provide(shell) { Ok(()) } else { Err(self.absence().into()) }
+    }
+
     fn install(&self, way: &Way, shell: &Shell) -> Result {
         let home = shell.target("tools").join(self.name);
         let program = match way {

@@ -12,7 +12,7 @@ pub(crate) const OVERFLOW: &str = "other";
 
 pub(crate) fn clip(value: &str) -> &str {
     const MAX_VALUE_BYTES: usize = 256;
-    &value[..value.floor_char_boundary(MAX_VALUE_BYTES)]
+    layer_core::clip(value, MAX_VALUE_BYTES)
 }
 
 pub(crate) fn warn_of_overflow(metric: &str) {

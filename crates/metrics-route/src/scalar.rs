@@ -8,6 +8,8 @@ use prometheus_client::{
     metrics::MetricType,
 };
 
+use crate::labelled::MAX_SERIES;
+
 /// A collector made of a closure.
 pub(crate) struct Sampled<F>(F);
 
@@ -45,7 +47,6 @@ pub(crate) fn gauges(
     label: &str,
     samples: Vec<(String, f64)>,
 ) -> fmt::Result {
-    const MAX_SERIES: usize = 10_000;
     let mut family = out.encode_descriptor(name, help, None, MetricType::Gauge)?;
     samples
         .into_iter()
